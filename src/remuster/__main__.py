@@ -1,0 +1,3 @@
+from remuster.cli.main import main
+
+main()

@@ -1,0 +1,93 @@
+"""How a run ended. The keeper and the scans record facts; the verdicts are here."""
+
+import signal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from remuster.core.record import Exit, Reason
+from remuster.core.words import Cause
+
+ASKING_SIGNALS = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGTERM})
+# systemd gives a unit 90 s between SIGTERM and SIGKILL, so a shutdown can take about this long.
+SHUTDOWN_WINDOW = 120.0
+
+
+class Ending(Struct, frozen=True):
+    """The keeper's account of its agent's end."""
+
+    at: float
+    code: int | None = None
+    signal: int | None = None
+    keeper_got: int | None = None
+    terminal_open: bool = True
+    server_lost: bool = False
+    # False until the keeper has watched for a moment longer and no signal came for it too.
+    settled: bool = True
+    exec_errno: int | None = None
+    # True where the keeper knows for certain that the agent left no process behind.
+    alone: bool = False
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def _asking_signal(ending: Ending) -> int | None:
+    """A CLI that catches a signal in order to end cleanly exits with 128 plus its number."""
+    numbers = (ending.keeper_got, ending.signal, (ending.code or 0) - 128)
+    return next((number for number in numbers if number in ASKING_SIGNALS), None)
+
+
+def judge_kept(ending: Ending | None, asked: Reason | None, rebooted: bool, now: float) -> Exit:
+    """The verdict on a run under a keeper. With no `ending`, the keeper did not live to write one."""
+    if ending is None:
+        if asked:
+            return Exit(Cause.STOPPED, now, f"remuster ended it ({asked})")
+        if rebooted:
+            return Exit(Cause.SHUTDOWN, now, "it was running before this boot and no ending was recorded")
+        return Exit(Cause.CRASHED, now, "its keeper was killed and recorded no ending")
+
+    how = f"status {ending.code}" if ending.signal is None else signal_name(ending.signal)
+    facts = Exit(Cause.CRASHED, ending.at, f"the keeper saw it end with {how}", ending.code, ending.signal)
+    if asked:
+        return replace(facts, cause=Cause.STOPPED, evidence=f"remuster ended it ({asked}); {facts.evidence}")
+    if ending.server_lost:
+        evidence = f"the tmux server went away; {facts.evidence}"
+        return replace(facts, cause=Cause.TERMINAL_CLOSED, evidence=evidence, server_lost=True, signalled=True)
+    if not ending.terminal_open and ending.keeper_got != signal.SIGTERM:
+        evidence = f"its pane or session was closed; {facts.evidence}"
+        return replace(facts, cause=Cause.TERMINAL_CLOSED, evidence=evidence, signalled=not ending.settled)
+    if number := _asking_signal(ending):
+        evidence = f"{signal_name(number)} from outside; {facts.evidence}"
+        return replace(facts, cause=Cause.KILLED, evidence=evidence, signalled=True)
+    if ending.code == 0:
+        evidence = f"{facts.evidence}, its terminal still open"
+        return replace(facts, cause=Cause.EXITED, evidence=evidence, signalled=not ending.settled)
+    return facts
+
+
+def judge_seen(*, record_left: bool, pane_open: bool | None, server_lost: bool, rebooted: bool, now: float) -> Exit:
+    """The verdict on a session that had no keeper, from what the scans saw around its end."""
+    if rebooted:
+        return Exit(Cause.SHUTDOWN, now, "it was seen running before this boot and no ending was seen")
+    if record_left:
+        return Exit(Cause.CRASHED, now, "its process went and left its live-process record behind")
+    if server_lost:
+        evidence = "its tmux server went away with it"
+        return Exit(Cause.TERMINAL_CLOSED, now, evidence, server_lost=True, signalled=True)
+    if pane_open is None:
+        return Exit(Cause.UNKNOWN, now, "its process went, and no pane was seen to judge by")
+    if pane_open:
+        return Exit(Cause.EXITED, now, "it was seen to end with its pane still open")
+    return Exit(Cause.TERMINAL_CLOSED, now, "its pane or session was closed with it")
+
+
+def as_shutdown(ended: Exit, boot_last_seen: float) -> Exit | None:
+    """An ending of an earlier boot, judged again: a signal in that boot's last moments was the system stopping."""
+    if ended.cause is Cause.SHUTDOWN or not ended.signalled or boot_last_seen - ended.at > SHUTDOWN_WINDOW:
+        return None
+    return replace(ended, cause=Cause.SHUTDOWN, evidence=f"it ended as the system went down: {ended.evidence}")

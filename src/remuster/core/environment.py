@@ -1,0 +1,68 @@
+"""Which variables an agent inherits, and which of them may be written to disk."""
+
+import fnmatch
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+Environment = dict[str, str]
+
+_ALLOWED = (
+    "HOME USER LOGNAME SHELL PATH TZ EDITOR VISUAL "
+    "LANG LANGUAGE LC_* "
+    "TERM COLORTERM TERMINFO TERMINFO_DIRS NO_COLOR "
+    "SSH_AUTH_SOCK "
+    "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy "
+    "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO "
+    "XDG_* TMPDIR TMUX_TMPDIR REMUSTER_*"
+)
+# Set by an agent for its own children. In a new session they switch off transcripts or lend it another's identity.
+_MARKERS = (
+    "CLAUDECODE CLAUDE_PID CLAUDE_EFFORT CLAUDE_PROJECT_DIR AI_AGENT CLAUDE_CODE_CHILD_* CLAUDE_CODE_ENTRYPOINT "
+    "CLAUDE_CODE_SESSION_ID CLAUDE_CODE_SKIP_PROMPT_HISTORY CLAUDE_CODE_MESSAGING_* CLAUDE_CODE_LAUNCHED_BY_* "
+    "CODEX_THREAD_ID CODEX_SESSION_ID CODEX_SANDBOX* TMUX TMUX_PANE REMUSTER_AGENT REMUSTER_FILE REMUSTER_PROMPT"
+)
+PER_BOOT = ("SSH_AUTH_SOCK", "TMPDIR", "TMUX_TMPDIR", "XDG_RUNTIME_DIR")
+
+
+def _matcher(patterns: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(fnmatch.translate(pattern) for pattern in patterns) or "(?!)")
+
+
+_is_allowed = _matcher(_ALLOWED.split()).match
+_is_marker = _matcher(_MARKERS.split()).match
+_looks_secret = re.compile("TOKEN|SECRET|PASSWORD|_KEY|CREDENTIAL").search
+
+
+def without_markers(env: Mapping[str, str]) -> Environment:
+    """Also drops what is not valid text, which could not cross the socket."""
+    return {
+        name: value
+        for name, value in env.items()
+        if not _is_marker(name) and not re.search("[\ud800-\udfff]", name + value)
+    }
+
+
+def allowed(env: Mapping[str, str], secret: Collection[str] = ()) -> Environment:
+    return {name: value for name, value in without_markers(env).items() if _is_allowed(name) and name not in secret}
+
+
+def passed(env: Mapping[str, str], patterns: Collection[str]) -> Environment:
+    if not patterns:
+        return {}
+    matches = _matcher(patterns).match
+    return {name: value for name, value in without_markers(env).items() if matches(name)}
+
+
+def storable(env: Mapping[str, str], secret: Collection[str] = ()) -> Environment:
+    """The allow-listed variables, less those that may hold a secret, such as a proxy's URL with a password."""
+    return {
+        name: value
+        for name, value in allowed(env, secret).items()
+        if not _looks_secret(name) and not (name.upper().endswith("_PROXY") and "@" in value)
+    }
+
+
+def in_new_boot(saved: Mapping[str, str], current: Mapping[str, str]) -> Environment:
+    """The saved environment, with the sockets and temporary folders of this boot."""
+    kept = {name: value for name, value in saved.items() if name not in PER_BOOT}
+    return kept | {name: current[name] for name in PER_BOOT if name in current}

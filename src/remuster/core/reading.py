@@ -1,0 +1,62 @@
+"""What a CLI says about one of its sessions."""
+
+from msgspec import Struct
+
+from remuster.core.process import Proc
+from remuster.core.words import Activity
+
+
+class Wall(Struct, frozen=True):
+    """A usage limit, from the CLI's structured error record."""
+
+    at: float
+    resets_at: float | None
+    kind: str
+
+
+class Window(Struct, frozen=True):
+    """Use of one of an account's limits."""
+
+    name: str
+    used_percent: float
+    resets_at: float | None
+    read_at: float
+
+
+class Reading(Struct, frozen=True):
+    """The default value is the reading that failed."""
+
+    activity: Activity = Activity.UNKNOWN
+    ready: bool = False
+    waiting_for: str | None = None
+    conversation: str | None = None
+    spoken: bool = False
+    version: str | None = None
+    wall: Wall | None = None
+    behind_menu: bool = False
+    replied_at: float | None = None
+    windows: tuple[Window, ...] = ()
+    context_percent: float | None = None
+
+
+class Remains(Struct, frozen=True):
+    """What a CLI's files say once its process has gone."""
+
+    conversation: str | None = None
+    mid_turn: bool = False
+    record_left: bool = False
+
+
+class Session(Struct, frozen=True):
+    """A process's claim on a conversation. `alive` is None where that could not be found out."""
+
+    conversation: str
+    harness: str
+    config_dir: str
+    proc: Proc
+    alive: bool | None
+    dir: str | None = None
+    tmux: str | None = None
+    updated_at: float | None = None
+    job: str | None = None
+    headless: bool = False

@@ -1,0 +1,137 @@
+"""What is stored about an agent: the wishes that stand, its run, and the history that budgets need."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from remuster.core.clock import Stamp
+from remuster.core.fleet import AgentSpec
+from remuster.core.process import PaneRef, Proc
+from remuster.core.words import Cause, RehostResult
+
+
+class Reason(StrEnum):
+    """Why a run is started or ended."""
+
+    ASKED = "asked"
+    RESTART = "restart"
+    REVIVAL = "revival"
+    REBOOT = "reboot"
+    MOVE = "move"
+    REHOST = "rehost"
+    WALL = "wall"
+
+
+class Start(Struct, frozen=True, omit_defaults=True):
+    """The wish for a new run. It stands until a keeper has taken the launch."""
+
+    reason: Reason
+    since: Stamp
+    delay: float = 0.0
+    fresh: bool = False
+    opening: str | None = None
+    account: str | None = None
+
+
+class Conversation(Struct, frozen=True, omit_defaults=True):
+    """`spoken` once a transcript has been seen: from then on, a missing one is a loss and not a new conversation."""
+
+    id: str
+    harness: str
+    config_dir: str
+    spoken: bool = False
+
+
+class Exit(Struct, frozen=True, omit_defaults=True):
+    cause: Cause
+    at: float
+    evidence: str
+    code: int | None = None
+    signal: int | None = None
+    server_lost: bool = False
+    signalled: bool = False
+
+
+class Run(Struct, frozen=True, omit_defaults=True):
+    """One process's life as an agent. An adopted session has no keeper and no `start`."""
+
+    id: str
+    agent: str
+    began: Stamp
+    harness: str
+    dir: str
+    tab: str
+    start: Start | None = None
+    keeper: Proc | None = None
+    proc: Proc | None = None
+    pane: PaneRef | None = None
+    tmux: str | None = None
+    config_dir: str | None = None
+    conversations: tuple[str, ...] = ()
+    fingerprint: int | None = None
+    version: str | None = None
+    stop_timeout: float = 10.0
+    counts_stderr: bool = False
+    missing: tuple[str, ...] = ()
+    ready: bool = False
+    ending: Reason | None = None
+    exit: Exit | None = None
+    stderr_bytes: int | None = None
+    decision: str | None = None
+
+
+class Rehost(Struct, frozen=True, omit_defaults=True):
+    """One attempt. It counts as failed until the session has been seen managed."""
+
+    conversation: str
+    at: Stamp
+    result: RehostResult = RehostResult.FAILED
+    by_hand: bool = False
+
+
+class Stray(Struct, frozen=True, omit_defaults=True):
+    """The audit's signal to the reviver: this process holds the agent's conversation outside management."""
+
+    conversation: Conversation
+    proc: Proc
+    by_hand: bool = False
+    begun: bool = False
+
+
+class Recovery(Struct, frozen=True, omit_defaults=True):
+    """What has been done about the usage limit that was hit at `wall_at`."""
+
+    wall_at: float
+    at: Stamp
+    moved: bool = False
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    """`pane` is the one that remuster made for it. `spec` is set for an agent that is in no fleet file."""
+
+    name: str
+    run: Run | None = None
+    last_exit: Exit | None = None
+    pane: PaneRef | None = None
+    start: Start | None = None
+    gave_up: bool = False
+    hold: str | None = None
+    conversation: Conversation | None = None
+    account: str | None = None
+    revives: tuple[Stamp, ...] = ()
+    rehosts: tuple[Rehost, ...] = ()
+    stray: Stray | None = None
+    recovery: Recovery | None = None
+    orphans: tuple[Proc, ...] = ()
+    sweep: bool = False
+    secrets_seen: tuple[str, ...] = ()
+    spec: AgentSpec | None = None
+
+    @property
+    def open_run(self) -> Run | None:
+        return self.run if self.run and self.run.exit is None else None
+
+    @property
+    def at_rest(self) -> bool:
+        """Nothing of this agent runs, and nothing is about to."""
+        return self.open_run is None and self.start is None and not self.sweep and self.stray is None

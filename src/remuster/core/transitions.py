@@ -1,0 +1,157 @@
+"""Every change to an agent's record, and the step that the record calls for next."""
+
+from enum import Enum, auto
+
+from msgspec.structs import replace
+
+from remuster.core import revival
+from remuster.core.clock import Stamp
+from remuster.core.fleet import Budget, Restart
+from remuster.core.process import Proc
+from remuster.core.record import Exit, Reason, Record, Run, Start
+from remuster.core.words import Cause, State
+
+
+class Presence(Enum):
+    ALIVE = auto()
+    ENDED = auto()
+    UNKNOWN = auto()
+
+
+class Step(Enum):
+    REST = auto()
+    CONCLUDE = auto()
+    END = auto()
+    SWEEP = auto()
+    REHOST = auto()
+    LAUNCH = auto()
+
+
+def next_step(record: Record, presence: Presence, now: Stamp) -> Step:
+    """`presence` is that of the open run, and means nothing without one."""
+    if run := record.open_run:
+        if presence is Presence.UNKNOWN:
+            return Step.REST
+        if presence is Presence.ENDED:
+            return Step.CONCLUDE
+        if run.ending:
+            return Step.END
+        return Step.REHOST if record.stray else Step.REST
+    if record.sweep:
+        return Step.SWEEP
+    if record.stray:
+        return Step.REHOST
+    return Step.LAUNCH if record.start and wait_left(record.start, now) <= 0 else Step.REST
+
+
+def wait_left(start: Start, now: Stamp) -> float:
+    return start.delay - now.since(start.since)
+
+
+def state_of(record: Record, presence: Presence) -> State:
+    if run := record.open_run:
+        if presence is not Presence.ALIVE:
+            return State.UNKNOWN
+        return State.RUNNING if run.ready else State.STARTING
+    if record.start:
+        return State.REVIVING if record.start.reason in (Reason.REVIVAL, Reason.REBOOT) else State.STARTING
+    if record.hold:
+        return State.HELD
+    return State.GAVE_UP if record.gave_up else State.STOPPED
+
+
+def ask_start(record: Record, start: Start) -> Record:
+    """A person's start lifts a hold, and gives an agent that gave up its budget back."""
+    run = record.open_run
+    if run and not run.ending:
+        return record
+    if waiting := record.start:
+        start = replace(
+            start,
+            fresh=start.fresh or waiting.fresh,
+            opening=start.opening or (None if start.fresh else waiting.opening),
+            account=start.account or waiting.account,
+        )
+    return replace(record, start=start, gave_up=False, hold=None, revives=() if record.gave_up else record.revives)
+
+
+def ask_stop(record: Record, reason: Reason = Reason.ASKED) -> Record:
+    return replace(
+        record,
+        run=replace(record.run, ending=reason) if record.run else None,
+        start=None,
+        stray=None,
+        sweep=record.sweep or bool(record.orphans),
+    )
+
+
+def ask_restart(record: Record, start: Start) -> Record:
+    return ask_start(replace(ask_stop(record, start.reason), start=record.start), start)
+
+
+def launched(record: Record, run: Run, budget: Budget) -> Record:
+    """A keeper has taken the launch. A revive is spent here, in the same write as the run that it pays for."""
+    revives = revival.within(record.revives, budget, run.began)
+    if run.start and run.start.reason is Reason.REVIVAL:
+        revives += (run.began,)
+    return replace(record, run=run, pane=run.pane, start=None, revives=revives)
+
+
+def never_ran(record: Record, *, retry: bool) -> Record:
+    """The keeper took the launch and the agent did not start. Nothing was spent, and the wish stands again."""
+    run = record.run
+    assert run is not None
+    start = record.start or (run.start if retry and not run.ending else None)
+    return replace(record, run=None, start=start, revives=tuple(at for at in record.revives if at != run.began))
+
+
+def concluded(
+    record: Record,
+    ended: Exit,
+    *,
+    mid_turn: bool,
+    orphans: tuple[Proc, ...],
+    restart: Restart,
+    budget: Budget,
+    now: Stamp,
+) -> Record:
+    run = record.run
+    assert run is not None
+    start, gave_up = record.start, False
+    if run.ending:
+        decision = f"started again ({start.reason})" if start else "left down, as asked"
+    else:
+        verdict = revival.verdict(restart, ended, record.revives, budget, now)
+        decision, gave_up = verdict.why, verdict.gave_up
+        start = Start(verdict.reason, now, verdict.delay) if verdict.reason else None
+    if start and not start.fresh and start.reason is not Reason.ASKED:
+        # A run that died before it was ready has not been told what it was started with.
+        untold = run.start if run.start and not run.ready else None
+        opening = start.opening or (untold and untold.opening) or (revival.CONTINUE if mid_turn else None)
+        start = replace(start, opening=opening, fresh=bool(untold and untold.fresh and not record.conversation))
+    # What an agent left running on purpose outlives a clean exit, until someone stops the agent.
+    clean = ended.cause in (Cause.EXITED, Cause.TERMINAL_CLOSED, Cause.UNKNOWN) and not ended.server_lost
+    orphans = tuple(dict.fromkeys(record.orphans + orphans))
+    return replace(
+        record,
+        run=replace(run, exit=ended, decision=decision),
+        last_exit=ended,
+        start=start,
+        gave_up=gave_up,
+        orphans=orphans,
+        sweep=bool(orphans) and (start is not None or not clean),
+    )
+
+
+def after_reboot(record: Record, shutdown: Exit | None, refund_from: float | None, delay: float, now: Stamp) -> Record:
+    """The record in a new boot. `shutdown` is its last ending, where that was the system going down."""
+    record = replace(record, orphans=(), sweep=False, stray=None)
+    if refund_from is not None:
+        record = replace(record, revives=tuple(at for at in record.revives if at.wall < refund_from))
+    start = record.start
+    if shutdown and record.run:
+        decision = "brought back after the reboot, at no cost to its budget"
+        run = replace(record.run, exit=shutdown, decision=decision)
+        record = replace(record, run=run, last_exit=shutdown, gave_up=False)
+        start = replace(start, reason=Reason.REBOOT) if start else Start(Reason.REBOOT, now)
+    return replace(record, start=replace(start, since=now, delay=delay) if start else None)

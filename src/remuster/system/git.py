@@ -1,0 +1,46 @@
+"""git, as far as every part of remuster needs it."""
+
+import os
+from pathlib import Path
+
+from remuster.core import environment
+from remuster.system import programs
+
+
+class GitError(Exception):
+    """git could not answer, which is not the same as an answer of no."""
+
+
+def call(directory: str | Path, *arguments: str, timeout: float = 30.0) -> programs.Output:
+    # Without optional locks, looking at a tree never makes its agent's own git command fail.
+    env = environment.allowed(os.environ) | {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+    try:
+        return programs.run(["git", "-C", str(directory), *arguments], env=env, timeout=timeout)
+    except programs.Failed as error:
+        raise GitError(str(error)) from None
+
+
+def ask(directory: str | Path, *arguments: str, timeout: float = 30.0) -> str:
+    output = call(directory, *arguments, timeout=timeout)
+    if output.status:
+        raise GitError(f"git {arguments[0]} failed: {output.complaint}")
+    return output.text.removesuffix("\n")
+
+
+def top_level(directory: str) -> str | None:
+    """The root of the working tree that holds `directory`, found without running git."""
+    path = os.path.realpath(directory)
+    while not os.path.lexists(os.path.join(path, ".git")):
+        if path == (parent := os.path.dirname(path)):
+            return None
+        path = parent
+    return path
+
+
+def add_worktree(repo: str, path: str, branch: str) -> None:
+    """Checks `branch` out at `path`: the local branch, else a remote's of that name, else a new one from HEAD."""
+    known = ask(repo, "for-each-ref", "--format=%(refname)", f"refs/heads/{branch}", f"refs/remotes/*/{branch}")
+    exists = any(ref.endswith(f"/{branch}") for ref in known.splitlines())
+    # A worktree whose folder was deleted by hand still holds its branch, until it is removed from git's list too.
+    call(repo, "worktree", "remove", "--", path)
+    ask(repo, "worktree", "add", *(("--", path, branch) if exists else ("-b", branch, "--", path)), timeout=600)

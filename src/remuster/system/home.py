@@ -1,0 +1,123 @@
+"""A fleet's state folder, and finding it from the fleet file without reading that."""
+
+import contextlib
+import fcntl
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from remuster.core.errors import Refusal
+from remuster.core.fleet import Fleet
+from remuster.system import files
+
+STATE_VARIABLE = "REMUSTER_STATE_DIR"
+
+
+def state_root() -> Path:
+    if chosen := os.environ.get(STATE_VARIABLE):
+        return Path(chosen).absolute()
+    import platformdirs
+
+    return platformdirs.user_state_path("remuster")
+
+
+class Owner(Struct, frozen=True):
+    """The fleet file that a state folder belongs to."""
+
+    name: str
+    file: str
+
+
+class Home:
+    def __init__(self, path: Path, owner: Owner) -> None:
+        self.path = path
+        self.name = owner.name
+        self.file = owner.file
+        self.database = path / "state.db"
+        self.log = path / "supervisor.log"
+        self.last_good = path / "fleet.json"
+        self.supervised = path / "supervised"
+        self.runs = path / "runs"
+        self.bin = path / "bin"
+        self.libexec = path / "libexec"
+
+    def saved_fleet(self) -> Fleet | None:
+        """The last fleet file that passed its check."""
+        try:
+            return msgspec.json.decode(self.last_good.read_bytes(), type=Fleet)
+        except (OSError, msgspec.MsgspecError):
+            return None
+
+    def lock(self) -> int | None:
+        """Takes the supervisor's lock, which is held until the descriptor is closed. None if it is taken."""
+        fd = os.open(self.path / "supervisor.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(fd)
+            return None
+        return fd
+
+
+def open_home(path: Path) -> Home | None:
+    try:
+        return Home(path, msgspec.json.decode((path / "owner.json").read_bytes(), type=Owner))
+    except (OSError, msgspec.MsgspecError):
+        return None
+
+
+def known_homes() -> list[Home]:
+    try:
+        folders = sorted((state_root() / "fleets").iterdir())
+    except OSError:
+        return []
+    return [home for folder in folders if (home := open_home(folder))]
+
+
+def home_of(file: str) -> Home | None:
+    return next((home for home in known_homes() if home.file == file), None)
+
+
+def home_for(fleet: Fleet) -> Home:
+    """The fleet's state folder, which may not exist yet. Refuses a name that another fleet file has taken."""
+    homes = known_homes()
+    owner = Owner(fleet.name, fleet.file)
+    mine = next((home for home in homes if home.file == fleet.file), None)
+    for other in homes:
+        if other.name != fleet.name or other.file == fleet.file:
+            continue
+        saved = other.saved_fleet()
+        if not os.path.exists(other.file) and mine is None and saved and saved.digest == fleet.digest:
+            return Home(other.path, owner)  # The same file, moved.
+        raise Refusal(
+            "name-taken",
+            f"cannot use the fleet name {fleet.name}: it belongs to {other.file}. Give this fleet another name, "
+            f"or take that one down and forget it with `remuster -f {other.file} purge`",
+        )
+    folder = f"{fleet.name[:24]}-{zlib.crc32(os.fsencode(fleet.file)):08x}"
+    return Home(mine.path if mine else state_root() / "fleets" / folder, owner)
+
+
+@contextlib.contextmanager
+def _registry_lock() -> Iterator[None]:
+    fd = os.open(files.private_dir(state_root() / "fleets"), os.O_RDONLY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(fd)
+
+
+def register(fleet: Fleet) -> Home:
+    """Makes the fleet's state folder, and remembers the fleet as the last good one."""
+    with _registry_lock():
+        home = home_for(fleet)
+        for folder in (home.path, home.runs, home.bin, home.libexec, home.path / "locks"):
+            files.private_dir(folder)
+        files.write_if_changed(home.last_good, msgspec.json.encode(fleet))
+        files.write_if_changed(home.path / "owner.json", msgspec.json.encode(Owner(fleet.name, fleet.file)))
+    return home

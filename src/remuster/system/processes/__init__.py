@@ -1,0 +1,136 @@
+"""The process table, and signals that reach only the process that was meant."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+
+from remuster.core.clock import Stamp
+from remuster.core.process import Proc, ProcInfo
+
+if sys.platform == "linux":
+    from remuster.system.processes import linux as platform
+else:
+    from remuster.system.processes import portable as platform
+
+boot_id = platform.boot_id
+exit_fd = platform.exit_fd
+info = platform.info
+peer_pid = platform.peer_pid
+pids = platform.pids
+started_at = platform.started_at
+
+_DEEPEST = 256
+
+
+def now() -> Stamp:
+    return Stamp(boot_id(), platform.uptime(), time.time())
+
+
+def alive(proc: Proc) -> bool | None:
+    """None when it cannot be found out. A zombie, and another process with the same pid, are not alive."""
+    if proc.boot != boot_id():
+        return False
+    try:
+        row = info(proc.pid)
+    except OSError:
+        return None
+    return row is not None and row.proc == proc
+
+
+def identify(pid: int) -> Proc | None:
+    """The process that has this pid now."""
+    try:
+        row = info(pid)
+    except OSError:
+        return None
+    return row.proc if row else None
+
+
+def table() -> list[ProcInfo]:
+    """Raises OSError unless it can be read whole, but for other users' hidden processes."""
+    rows = []
+    for pid in pids():
+        with contextlib.suppress(PermissionError):
+            if row := info(pid):
+                rows.append(row)
+    return rows
+
+
+def _lineage(pid: int) -> Iterator[ProcInfo]:
+    below = None
+    for _ in range(_DEEPEST):
+        row = info(pid)
+        if row is None or (below and row.proc.start > below.proc.start):
+            raise ProcessLookupError(f"process {pid} went while its ancestry was being read")
+        yield row
+        if row.parent <= 1:
+            return
+        below, pid = row, row.parent
+    raise ProcessLookupError("the ancestry is too deep to read")
+
+
+def ancestry(pid: int) -> list[ProcInfo] | None:
+    """The process and its ancestors, nearest first. None unless the whole line could be read."""
+    for _ in range(3):  # An ancestor that ends during the walk leaves its child with a new parent.
+        with contextlib.suppress(OSError):
+            return list(_lineage(pid)) if pid > 0 else None
+    return None
+
+
+def send_signal(proc: Proc, number: signal.Signals) -> bool:
+    """Whether the signal was sent. It is, only if the pid still belongs to `proc`."""
+    try:
+        with platform.signaller(proc.pid) as send:
+            if not alive(proc):
+                return False
+            send(number)
+    except OSError:
+        return False
+    return True
+
+
+def command_line(pid: int) -> list[str]:
+    """Empty when it cannot be read."""
+    try:
+        return platform.command_line(pid)
+    except OSError:
+        return []
+
+
+def environment_names(proc: Proc) -> frozenset[str] | None:
+    """Which variables are set and not empty; their values are not kept.
+
+    An empty environment is None, like a failure: it is what a rewritten title, a fresh exec and macOS all give.
+    """
+    import psutil
+
+    try:
+        names = frozenset(name for name, value in psutil.Process(proc.pid).environ().items() if value)
+    except (psutil.Error, OSError):
+        return None
+    return names if names and alive(proc) else None
+
+
+def open_files(pid: int) -> list[str] | None:
+    try:
+        return platform.open_files(pid)
+    except OSError:
+        return None
+
+
+def working_directory(pid: int) -> str | None:
+    import psutil
+
+    try:
+        return psutil.Process(pid).cwd() or None
+    except (psutil.Error, OSError):
+        return None
+
+
+def myself() -> Proc:
+    proc = identify(os.getpid())
+    assert proc is not None
+    return proc
