@@ -1,0 +1,122 @@
+"""Loading a fleet file. Raises `BadFleetFile` with everything that is wrong with it."""
+
+import glob
+import hashlib
+import os
+import stat
+from urllib.parse import urlsplit
+
+from remuster import harnesses
+from remuster.core.clock import parse_duration
+from remuster.core.errors import Refusal
+from remuster.core.fleet import Account, Budget, Cluster, Fleet, Receiver, Tls
+from remuster.fleetfile import tree, values
+from remuster.fleetfile.agents import Agents
+from remuster.fleetfile.conform import Table, conform
+from remuster.fleetfile.problems import BadFleetFile, Problems
+
+
+def load(file: str) -> Fleet:
+    try:
+        if not stat.S_ISREG(os.stat(file).st_mode):
+            raise Refusal("no-fleet-file", f"cannot load {file}: it is not a file")
+        with open(file, "rb") as stream:
+            return parse(stream.read(tree.MOST_BYTES + 1), file)
+    except OSError as error:
+        raise Refusal("no-fleet-file", f"cannot load {file}: {error.strerror}") from None
+
+
+def parse(data: bytes, file: str) -> Fleet:
+    problems = Problems(file)
+    root = tree.parse(data, problems)
+    if root is None:
+        raise BadFleetFile(file, problems.lines())
+    top = conform(root, problems)
+    name = top.get("name", "")
+    accounts = _accounts(top.table("accounts"), problems)
+    folder = glob.escape(os.path.dirname(file))
+    discover = tuple(os.path.join(folder, os.path.expanduser(pattern)) for pattern in top.get("discover", ()))
+    agents = Agents(top, accounts, problems)
+    agents.read(discover)
+    socket = top.table("tmux").get("socket", f"remuster-{name}")
+    fleet = Fleet(
+        name=name,
+        file=file,
+        socket=values.path(socket, problems) if "/" in socket else socket,
+        defaults=agents.template(),
+        agents=agents.specs,
+        accounts=accounts,
+        revives=_budget(top.table("policy").table("revives"), 5, problems),
+        rehosts=_budget(top.table("policy").table("rehosts"), 1, problems),
+        lead_prefix=top.get("lead_prefix"),
+        discover=discover,
+        notify=tuple(_receiver(entry, top.line_of("notify"), problems) for entry in top.get("notify", ())),
+        cluster=_cluster(top["cluster"], problems) if "cluster" in top else None,
+        digest=hashlib.sha256(repr(top).encode()).hexdigest()[:16],
+    )
+    problems.raise_if_any()
+    return fleet
+
+
+def _accounts(section: Table, problems: Problems) -> dict[str, Account]:
+    accounts: dict[str, Account] = {}
+    for name in section:
+        table = section.table(name)
+        harness = table.get("harness", "claude")
+        directory = values.optional_path(table, "dir", problems) or harnesses.cli(harness).default_dir()
+        if twin := next((other.name for other in accounts.values() if other.dir == directory), None):
+            problems.add(section.line_of(name), f"the accounts {twin} and {name} have the same dir")
+        accounts[name] = Account(name, harness, directory)
+    return accounts
+
+
+def _budget(table: Table, limit: int, problems: Problems) -> Budget:
+    per = parse_duration(table.get("per", "24h"))
+    if per <= 0:
+        problems.add(table.line_of("per"), "per must be longer than 0")
+    return Budget(table.get("limit", limit), per)
+
+
+def _receiver(entry: str | Table, line: int, problems: Problems) -> Receiver:
+    if isinstance(entry, Table):
+        if len(entry) + len(entry.bad) != 1:
+            problems.add(entry.line, "a notify entry needs exactly one of url, file, env and command")
+            return Receiver()
+        if "command" in entry:
+            return Receiver(command=values.command(entry, "command", problems))
+        url = entry.get("url", entry)
+        if isinstance(url, Table):
+            return Receiver(url=values.secret(url, "a notify URL", problems)) if url else Receiver()
+        entry = str(url)
+    if "://" not in entry:
+        problems.add(line, "a notify entry must be a URL such as ntfy://topic; write a command as `command: [...]`")
+    return Receiver(url=entry)
+
+
+def _cluster(table: Table, problems: Problems) -> Cluster:
+    given = table.get("url", ())
+    urls = (given,) if isinstance(given, str) else tuple(given)
+    if not urls and "url" not in table.bad:
+        problems.add(table.line, "cluster needs the key 'url'")
+    for url in urls:
+        try:
+            parts = urlsplit(url)
+            valid = parts.scheme in ("nats", "tls") and bool(parts.hostname) and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            problems.add(table.line_of("url"), "cluster.url must look like nats://host:4222 or tls://host:4222")
+        elif "@" in parts.netloc:
+            problems.add(table.line_of("url"), "cluster.url must not hold a login; use credentials or token")
+    tls = table.table("tls")
+    if ("cert" in tls) != ("key" in tls):
+        problems.add(tls.line, "cluster.tls needs both cert and key, or neither")
+    files = (values.optional_path(tls, key, problems) for key in ("ca", "cert", "key"))
+    return Cluster(
+        urls=urls,
+        credentials=values.optional_path(table, "credentials", problems),
+        token=values.secret(table["token"], "cluster.token", problems) if "token" in table else None,
+        tls=Tls(*files) if "tls" in table else None,
+        allow_unauthenticated=table.get("allow_unauthenticated", False),
+        ssh=dict(table.table("ssh")),
+    )

@@ -1,0 +1,5 @@
+"""A CLI's config dirs, as accounts."""
+
+
+class Accounts:
+    pass

@@ -1,0 +1,174 @@
+"""What every harness provides, and what one for a CLI with conversations adds."""
+
+import functools
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from remuster.core.fleet import AgentSpec
+from remuster.core.process import Family, Proc, Screen
+from remuster.core.reading import Reading, Remains, Session
+from remuster.harnesses.accounts import Accounts
+from remuster.harnesses.bell import Bell
+from remuster.harnesses.history import History
+from remuster.system import processes, programs
+from remuster.system.home import Home
+
+UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_INTERPRETER = re.compile(r"node(js)?|bun|python[\d.]*|(ba|da|z)?sh")
+
+
+class Order(Struct, frozen=True):
+    """What is asked of one launch.
+
+    `conversation` is the one to go on with, and `resumable` says that it has a transcript. `first` is the agent's
+    very first start, the only one in which the user's own choice of a conversation in `command` counts.
+    """
+
+    spec: AgentSpec
+    command: tuple[str, ...]
+    home: Home
+    run: str
+    env: Mapping[str, str]
+    config_dir: str
+    conversation: str | None
+    resumable: bool
+    first: bool
+    opening: str | None
+
+    @property
+    def message(self) -> str | None:
+        """What the agent is told as it starts: a new conversation gets the prompt."""
+        parts = (None if self.resumable else self.spec.prompt, self.opening)
+        return "\n\n".join(filter(None, parts)) or None
+
+
+class Launch(Struct, frozen=True):
+    """`files` are written before the start, privately, and removed when the run ends."""
+
+    argv: tuple[str, ...]
+    env: dict[str, str] = field(default_factory=dict)
+    conversation: str | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+class Live(Struct, frozen=True):
+    """A process to take a reading of. `title` is its pane's, and None without a fresh scan."""
+
+    proc: Proc
+    config_dir: str
+    conversation: str | None = None
+    spoken: bool = False
+    title: str | None = None
+
+
+class Harness(ABC):
+    name: str
+
+    @abstractmethod
+    def launch(self, order: Order) -> Launch:
+        """Adds flags to the user's command. Raises Refusal if the command cannot be supervised."""
+
+    @abstractmethod
+    def read(self, live: Live) -> Reading:
+        """Never raises: what cannot be read is unknown."""
+
+    def exit_line(self, title: str, screen: Screen) -> str | None:
+        """What to type to end the CLI gracefully, if the screen shows an idle, empty prompt. None means SIGTERM."""
+        return None
+
+
+class Cli(Harness):
+    """An agent CLI that keeps conversations in a config dir."""
+
+    title: str
+    programs: tuple[str, ...]
+    config_variable: str
+    default_folder: str
+    token_variables: tuple[str, ...]
+    tested_versions: tuple[str, ...]
+    history: History
+    accounts: Accounts
+    bell: Bell
+    types_to_exit = False
+    reads_title = False
+    reports_version = False
+    leaves_record_on_hangup = False
+
+    def default_dir(self) -> str:
+        return os.path.join(os.path.expanduser("~"), self.default_folder)
+
+    def config_dir(self, env: Mapping[str, str], directory: str = "/") -> str:
+        """The config dir that the CLI uses when it runs with this environment."""
+        default = os.path.join(env["HOME"], self.default_folder) if "HOME" in env else self.default_dir()
+        return os.path.normpath(os.path.join(directory, env.get(self.config_variable) or default))
+
+    def under(self, config_dir: str, env: Mapping[str, str]) -> dict[str, str]:
+        """`env`, set to use this config dir. Naming the default dir is not the same as leaving the variable unset."""
+        rest = {name: value for name, value in env.items() if name != self.config_variable}
+        return rest if config_dir == self.config_dir(rest) else rest | {self.config_variable: config_dir}
+
+    def is_program(self, argv: Sequence[str]) -> bool:
+        return bool(argv) and (os.path.basename(argv[0].split(" ")[0]) in self.programs or self.is_script(argv))
+
+    def is_script(self, argv: Sequence[str]) -> bool:
+        """Whether this is an interpreter running the CLI's launcher."""
+        names = [os.path.basename(word) for word in argv[:2]]
+        return len(names) == 2 and bool(_INTERPRETER.fullmatch(names[0])) and names[1] in self.programs
+
+    def program_index(self, command: Sequence[str]) -> int | None:
+        """Where the CLI itself stands in a command that may begin with a wrapper."""
+        return next((at for at, word in enumerate(command) if os.path.basename(word) in self.programs), None)
+
+    def session_process(self, proc: Proc) -> Proc | None:
+        """The process that holds the conversation: `proc`, or the first CLI that a wrapper started."""
+        try:
+            return self._session_process(proc)
+        except (LookupError, OSError):
+            return None
+
+    @functools.lru_cache(maxsize=4096)  # noqa: B019 - there is one of each harness
+    def _session_process(self, proc: Proc) -> Proc:
+        for candidate in Family(processes.table()).tree([proc]):
+            argv = processes.command_line(candidate.pid)
+            if self.is_program(argv) and not self.is_script(argv):
+                return candidate
+        raise LookupError  # Raised and not returned, so that it is not cached.
+
+    def installed_version(self, command: Sequence[str], env: Mapping[str, str], directory: str) -> str | None:
+        """The version that `command` would start now."""
+        try:
+            program = command[: (self.program_index(command) or 0) + 1]
+            output = programs.run([*program, "--version"], env=env, cwd=directory, timeout=15)
+        except programs.Failed:
+            return None
+        match = re.search(r"\d+\.\d+\.\d+\S*", output.text)
+        return match[0] if match and output.status == 0 else None
+
+    @abstractmethod
+    def is_headless(self, argv: Sequence[str]) -> bool:
+        """Whether this command line runs one prompt with no terminal interface."""
+
+    @abstractmethod
+    def is_shared_daemon(self, argv: Sequence[str]) -> bool:
+        """Whether this process serves other sessions too, whoever happened to start it."""
+
+    @abstractmethod
+    def dialog(self, screen: str) -> str | None:
+        """Names the dialog on the screen of a CLI that has not got to its prompt. Never the screen's own words."""
+
+    @abstractmethod
+    def transcript(self, config_dir: str, conversation: str) -> Path | None:
+        """None if there is none. Raises OSError if that cannot be told."""
+
+    @abstractmethod
+    def sessions(self, config_dir: str) -> list[Session]:
+        """Every process, live or dead, that has a claim on a conversation. Raises OSError if one may be missed."""
+
+    @abstractmethod
+    def remains(self, live: Live, notes: Path) -> Remains:
+        """What is left of an ended process. `notes` is the file that its hooks wrote to."""

@@ -1,0 +1,5 @@
+"""Waking a CLI through its own routes."""
+
+
+class Bell:
+    pass

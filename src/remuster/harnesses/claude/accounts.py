@@ -1,0 +1,7 @@
+"""A CLI's config dirs, as accounts."""
+
+from remuster.harnesses.accounts import Accounts
+
+
+class ClaudeAccounts(Accounts):
+    pass

@@ -1,0 +1,124 @@
+"""The flags that put a user's Claude Code command under supervision."""
+
+import json
+import os
+import re
+import shlex
+import uuid
+from pathlib import Path
+from typing import Any
+
+from remuster.core.errors import Refusal
+from remuster.harnesses import arguments
+from remuster.harnesses.arguments import Argument
+from remuster.harnesses.base import UUID, Launch, Order
+
+SWITCHES = frozenset(
+    shlex.split(
+        "-c --continue -p --print --bg --background --fork-session --dangerously-skip-permissions --bare --brief "
+        "--allow-dangerously-skip-permissions --chrome --no-chrome --ide --verbose --safe-mode --restricted "
+        "--strict-mcp-config --disable-slash-commands --ax-screen-reader --exclude-dynamic-system-prompt-sections"
+    )
+)
+LISTS = frozenset(
+    shlex.split(
+        "--add-dir --allowedTools --allowed-tools --disallowedTools --disallowed-tools --betas --file --mcp-config "
+        "--tools"
+    )
+)
+CHOOSE_CONVERSATION = frozenset({"-r", "--resume", "-c", "--continue", "--session-id", "--fork-session", "--from-pr"})
+_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "StopFailure", "PermissionRequest")
+
+
+def launch(order: Order, program_at: int | None) -> Launch:
+    # Where the CLI cannot be picked out of the command, it is a wrapper, and its own words are left as they are.
+    cut = program_at + 1 if program_at is not None else _wrapper_length(order.command)
+    given, after_dashes = arguments.split(order.command[cut:], SWITCHES, LISTS)
+    if any(argument.flag in ("--bg", "--background") for argument in given):
+        raise Refusal("bad-command", "--bg would hand it to Claude Code's daemon, outside tmux; take it out of command")
+    options = [one for one in given if one.flag and one.flag != "--settings" and one.flag not in CHOOSE_CONVERSATION]
+    chosen = [one for one in given if one.flag in CHOOSE_CONVERSATION]
+    own_prompt = [word for one in given if not one.flag for word in one.words] + after_dashes
+
+    conversation: str | None
+    if order.resumable:
+        conversation, choice, own_prompt = order.conversation, ["--resume", str(order.conversation)], []
+    elif order.first and chosen:
+        conversation, choice = _named(chosen), arguments.joined(chosen)
+    else:
+        conversation = order.conversation if order.conversation and not _blocked(order) else str(uuid.uuid4())
+        choice = ["--session-id", conversation]
+
+    settings_file = str(order.home.runs / f"{order.run}.settings.json")
+    settings = _settings(order, _users_settings(given, order.spec.workdir))
+    goes_on = order.first and any(one.flag != "--session-id" for one in chosen)
+    message = "\n\n".join(filter(None, [*own_prompt, order.opening if goes_on else order.message]))
+    argv = (
+        *order.command[:cut],
+        *arguments.joined(options),
+        *choice,
+        *("--settings", settings_file),
+        *(("--", message) if message else ()),
+    )
+    # Without this, the left arrow or /background would move the session out of its pane and into the daemon.
+    env = {"CLAUDE_CODE_DISABLE_AGENT_VIEW": "1"}
+    return Launch(argv, env, conversation, {settings_file: json.dumps(settings).encode()})
+
+
+def _wrapper_length(command: tuple[str, ...]) -> int:
+    long_options = (at for at, word in enumerate(command) if at and word.startswith("--") and word != "--")
+    return next(long_options, len(command))
+
+
+def _named(chosen: list[Argument]) -> str | None:
+    """The conversation that the user's own flags settle on, where they name it."""
+    values = {argument.flag: argument.value for argument in chosen}
+    resumed = None if "--fork-session" in values else values.get("--resume") or values.get("-r")
+    named = values.get("--session-id") or resumed
+    return named if named and re.fullmatch(UUID, named) else None
+
+
+def _blocked(order: Order) -> bool:
+    """An empty transcript can be neither resumed nor started again under its id."""
+    return any(Path(order.config_dir, "projects").glob(f"*/{order.conversation}.jsonl"))
+
+
+def _users_settings(given: list[Argument], directory: str) -> dict[str, Any]:
+    """Only the last --settings counts, so the user's are merged into ours."""
+    value = next((one.value for one in reversed(given) if one.flag == "--settings"), None)
+    if value is None:
+        return {}
+    try:
+        inline = value.lstrip().startswith("{")
+        settings = json.loads(value if inline else Path(directory, os.path.expanduser(value)).read_bytes())
+    except OSError as error:
+        raise Refusal("bad-command", f"its --settings file {value} cannot be read: {error.strerror}") from None
+    except ValueError:
+        settings = None
+    if not isinstance(settings, dict) or not isinstance(settings.get("hooks", {}), dict):
+        raise Refusal("bad-command", "its --settings is not a JSON object of settings")
+    return settings
+
+
+def _users_status_line(order: Order, settings: dict[str, Any]) -> dict[str, Any]:
+    project = Path(order.spec.workdir, ".claude")
+    layers = [settings]
+    for path in (project / "settings.local.json", project / "settings.json", Path(order.config_dir, "settings.json")):
+        try:
+            layers.append(json.loads(path.read_bytes()))
+        except (OSError, ValueError):
+            continue
+    lines = (layer.get("statusLine") for layer in layers if isinstance(layer, dict))
+    return next((line for line in lines if isinstance(line, dict) and isinstance(line.get("command"), str)), {})
+
+
+def _settings(order: Order, users: dict[str, Any]) -> dict[str, Any]:
+    hook = str(order.home.libexec / "hook")
+    hooks = dict(users.get("hooks", {}))
+    for event in _EVENTS:
+        ours = {"hooks": [{"type": "command", "command": shlex.join([hook, "event", order.run]), "timeout": 10}]}
+        hooks[event] = [*hooks.get(event, ()), ours]
+    # A status line given here replaces the user's, so ours runs theirs.
+    theirs = _users_status_line(order, users)
+    line = theirs | {"type": "command", "command": shlex.join([hook, "status-line", theirs.get("command", "")])}
+    return users | {"hooks": hooks, "statusLine": line}

@@ -1,0 +1,125 @@
+"""Finding a conversation's transcript, and reading from its tail how the latest turn went."""
+
+import functools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw, Struct
+
+from remuster.core.clock import epoch_of
+from remuster.core.reading import Wall
+from remuster.system import files
+
+TAIL = 4 << 20  # One turn's bookkeeping can run to hundreds of kilobytes.
+_found: dict[tuple[str, str], Path] = {}
+
+
+class _Quota(Struct, rename="camel"):
+    resets_at: float | None = None
+    rate_limit_type: str | None = None
+
+
+class _Message(Struct):
+    model: str | None = None
+    stop_reason: str | None = None
+    content: Raw = Raw(b"null")
+
+
+class Entry(Struct, rename="camel"):
+    type: str
+    subtype: str | None = None
+    timestamp: str | None = None
+    is_sidechain: bool = False
+    is_meta: bool = False
+    is_compact_summary: bool = False
+    message: _Message = msgspec.field(default_factory=_Message)
+    is_api_error_message: bool = False
+    api_error: str | None = None
+    error: Raw = Raw(b"null")
+    quota_limits: _Quota | None = None
+
+
+class Outcome(Struct, frozen=True):
+    """The API's latest answer."""
+
+    wall: Wall | None = None
+    signed_out: bool = False
+    replied_at: float | None = None
+
+
+_decode = msgspec.json.Decoder(Entry).decode
+
+
+def find(config_dir: str, conversation: str) -> Path | None:
+    """Folder names are a lossy encoding of the directory, and a resume can run anywhere, so every folder is tried."""
+    known = _found.get((config_dir, conversation))
+    if known and _size(known):
+        return known
+    try:
+        folders = os.listdir(f"{config_dir}/projects")
+    except FileNotFoundError:
+        return None
+    paths = (Path(config_dir, "projects", folder, f"{conversation}.jsonl") for folder in folders)
+    size, path = max(((_size(path), path) for path in paths), default=(0, None))
+    if not size or path is None:
+        return None
+    if len(_found) > 10_000:
+        _found.clear()
+    _found[config_dir, conversation] = path
+    return path
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+
+
+def entries_backward(path: Path) -> Iterator[Entry]:
+    """The main conversation's entries, newest first. Torn and unreadable lines are passed over."""
+    try:
+        for line in files.lines_backward(path, TAIL):
+            try:
+                entry = _decode(line)
+            except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+                continue
+            if not entry.is_sidechain:
+                yield entry
+    except OSError:
+        return
+
+
+def outcome(path: Path) -> Outcome:
+    return _outcome(path, files.signature(path))
+
+
+@functools.lru_cache(maxsize=2048)
+def _outcome(path: Path, _signature: object) -> Outcome:
+    for entry in entries_backward(path):
+        if entry.type != "assistant":
+            continue
+        at = epoch_of(entry.timestamp)
+        if entry.is_api_error_message:
+            if entry.api_error == "usage_limit_reached":
+                quota = entry.quota_limits or _Quota()
+                return Outcome(wall=Wall(at or 0.0, quota.resets_at, quota.rate_limit_type or "unknown"))
+            return Outcome(signed_out=bytes(entry.error) == b'"authentication_failed"')
+        if entry.message.model != "<synthetic>":
+            return Outcome(replied_at=at)
+    return Outcome()
+
+
+def mid_turn(path: Path) -> bool:
+    for entry in entries_backward(path):
+        if entry.type == "system" and entry.subtype in ("turn_duration", "local_command", "compact_boundary"):
+            return False
+        if entry.type == "assistant":
+            return entry.message.stop_reason in (None, "tool_use")
+        if entry.type == "user" and not entry.is_meta:
+            head = bytes(entry.message.content)[:200]
+            by_hand = (b"[Request interrupted by user", b"<command-name>", b"<local-command-", b"<bash-")
+            return not entry.is_compact_summary and not any(mark in head for mark in by_hand)
+    return False

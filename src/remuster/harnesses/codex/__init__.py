@@ -1,0 +1,128 @@
+"""Codex. Its state is read from its pane's title, its thread locks and its rollouts; no hooks are needed."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from remuster.core.process import Screen
+from remuster.core.reading import Reading, Remains, Session
+from remuster.core.words import Activity
+from remuster.harnesses.base import Cli, Launch, Live, Order
+from remuster.harnesses.codex import launching, locks, rollouts
+from remuster.harnesses.codex.accounts import CodexAccounts
+from remuster.harnesses.codex.bell import CodexBell
+from remuster.harnesses.codex.history import CodexHistory
+from remuster.system.tmux import plain_text
+
+_TITLE = re.compile(r"(?P<state>.*) \| (?P<thread>[0-9a-f]{8}-[0-9a-f-]+)(\.\.\.)?$")
+_DIALOGS = (
+    ("trust this folder", "folder trust"),
+    ("hooks need review", "approval of hooks"),
+    ("open in another app", "the conversation's other holder"),
+    ("sign in with", "sign-in"),
+    ("working directory", "the choice of a directory"),
+    ("update available", "an update prompt"),
+    ("enter continue", "a start-up dialog"),
+    ("enter to continue", "a start-up dialog"),
+    ("enter to confirm", "a start-up dialog"),
+)
+
+
+class Codex(Cli):
+    name = "codex"
+    title = "Codex"
+    programs = ("codex", "codex.js")
+    config_variable = "CODEX_HOME"
+    default_folder = ".codex"
+    token_variables = ("CODEX_API_KEY", "OPENAI_API_KEY")
+    tested_versions = ("0.177.3",)
+    history = CodexHistory()
+    accounts = CodexAccounts()
+    bell = CodexBell()
+    types_to_exit = True
+    reads_title = True
+    leaves_record_on_hangup = True
+
+    def launch(self, order: Order) -> Launch:
+        return launching.launch(order, self.program_index(order.command))
+
+    def _conversation(self, live: Live, in_title: str | None) -> str | None:
+        if in_title and live.conversation and live.conversation.startswith(in_title):
+            return live.conversation
+        native = self.session_process(live.proc)
+        held = locks.held_by(native.pid, live.config_dir) if native else []
+        # After /new it holds the old lock too. Ids sort by age.
+        return max((thread for thread in held if thread.startswith(in_title or "")), default=None)
+
+    def read(self, live: Live) -> Reading:
+        title = _TITLE.match(live.title or "")
+        conversation = self._conversation(live, title["thread"] if title else None)
+        if conversation is None:
+            return Reading()
+        try:
+            path = self.transcript(live.config_dir, conversation)
+        except OSError:
+            return Reading(conversation=conversation)
+        turn = rollouts.latest_turn(path) if path else rollouts.Turn()
+        state = title["state"] if title else live.title
+        waiting_for = None
+        if not state or state.endswith("Starting"):
+            activity = Activity.UNKNOWN
+        elif "Action Required" in (live.title or ""):
+            activity, waiting_for = Activity.WAITING, "permission prompt"
+        # A turn that a crash cut short stays open in the rollout, so our own title comes first.
+        elif state != "Ready" if title else turn.open:
+            activity = Activity.BUSY
+        elif turn.wall:
+            activity = Activity.WALLED
+        elif turn.signed_out:
+            activity, waiting_for = Activity.WAITING, "sign-in"
+        else:
+            activity = Activity.IDLE
+        return Reading(
+            activity=activity,
+            ready=activity is not Activity.UNKNOWN,
+            waiting_for=waiting_for,
+            conversation=conversation,
+            spoken=path is not None,
+            wall=turn.wall,
+            replied_at=turn.replied_at,
+            windows=turn.windows,
+            context_percent=turn.context_percent,
+        )
+
+    def exit_line(self, title: str, screen: Screen) -> str | None:
+        if not title.startswith("Ready |") or screen.in_mode or screen.cursor_x != 2:
+            return None
+        line = screen.lines[screen.cursor_y] if screen.cursor_y < len(screen.lines) else ""
+        # An empty prompt shows a dim hint. A draft, with the cursor at its start, is not dim.
+        before_hint = re.split(r"\x1b\[(?:\d+;)?2m", line, maxsplit=1)
+        return "/exit" if len(before_hint) == 2 and plain_text(before_hint[0]) == "› " else None
+
+    def is_headless(self, argv: Sequence[str]) -> bool:
+        return bool({"exec", "e", "review"} & set(argv[1:3]))
+
+    def is_shared_daemon(self, argv: Sequence[str]) -> bool:
+        return self.is_program(argv) and "app-server" in argv and bool({"--managed-daemon", "daemon"} & set(argv))
+
+    def dialog(self, screen: str) -> str | None:
+        text = screen.lower()
+        if not re.search(r"enter (to )?(continue|confirm)|esc (back|quit)|r retry", text):
+            return None
+        return next((name for hint, name in _DIALOGS if hint in text), None)
+
+    def transcript(self, config_dir: str, conversation: str) -> Path | None:
+        return rollouts.find(config_dir, conversation)
+
+    def sessions(self, config_dir: str) -> list[Session]:
+        return locks.sessions(config_dir, self)
+
+    def remains(self, live: Live, notes: Path) -> Remains:
+        if live.conversation is None:
+            return Remains()
+        try:
+            path = self.transcript(live.config_dir, live.conversation)
+        except OSError:
+            path = None
+        left = locks.path(live.config_dir, live.conversation).exists()
+        return Remains(live.conversation, path is not None and rollouts.latest_turn(path).open, left)

@@ -1,0 +1,7 @@
+"""Waking a CLI through its own routes."""
+
+from remuster.harnesses.bell import Bell
+
+
+class CodexBell(Bell):
+    pass

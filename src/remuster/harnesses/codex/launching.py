@@ -1,0 +1,46 @@
+"""The flags that put a user's Codex command under supervision."""
+
+import re
+import shlex
+
+from remuster.harnesses import arguments
+from remuster.harnesses.base import UUID, Launch, Order
+
+SWITCHES = frozenset(
+    shlex.split(
+        "--no-daemon --last --all --include-non-interactive --strict-config --oss --search --no-alt-screen --worktree "
+        "--approve-for-me --full-auto --yolo --dangerously-bypass-approvals-and-sandbox --dangerously-bypass-hook-trust"
+    )
+)
+LISTS = frozenset({"-i", "--image"})
+CHOOSE_CONVERSATION = frozenset({"--last", "--all", "--include-non-interactive"})
+_OURS = (
+    "--no-daemon",  # The shared daemon would host the session, with the environment of whoever started it.
+    *("--disable", "shell_snapshot"),  # It would write the environment, secrets included, to disk.
+    *("-c", 'tui.terminal_title=["activity","run-state","thread-id"]'),
+)
+
+
+def launch(order: Order, program_at: int | None) -> Launch:
+    cut = program_at + 1 if program_at is not None else len(order.command)
+    given, after_dashes = arguments.split(order.command[cut:], SWITCHES, LISTS)
+    options = [one for one in given if one.flag and one.flag != "--no-daemon" and one.flag not in CHOOSE_CONVERSATION]
+    picks = [one for one in given if one.flag in CHOOSE_CONVERSATION]
+    words = [word for one in given if not one.flag for word in one.words] + after_dashes
+    chosen: list[str] = []
+    if words[:1] in (["resume"], ["fork"]):
+        length = 1 if any(one.flag == "--last" for one in picks) else 2
+        chosen, words = words[:length], words[length:]
+
+    conversation, message = None, order.message
+    if order.resumable:
+        conversation, choice, words = order.conversation, ["resume", str(order.conversation)], []
+    elif order.first and chosen:
+        named = chosen[0] == "resume" and re.fullmatch(UUID, chosen[-1])
+        conversation, choice, message = chosen[-1] if named else None, chosen + arguments.joined(picks), order.opening
+    else:
+        choice = []  # Codex chooses the id, and a conversation that was never prompted cannot be resumed.
+
+    text = "\n\n".join(filter(None, [*words, message]))
+    argv = (*order.command[:cut], *choice, *arguments.joined(options), *_OURS, *(("--", text) if text else ()))
+    return Launch(argv, conversation=conversation)

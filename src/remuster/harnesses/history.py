@@ -1,0 +1,5 @@
+"""Reading a CLI's past conversations."""
+
+
+class History:
+    pass

@@ -1,0 +1,1 @@
+"""SQLite: the connection, its migrations, and one module for each group of tables."""

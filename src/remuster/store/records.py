@@ -1,0 +1,47 @@
+"""Agents' records and the history of their runs."""
+
+import sqlite3
+
+import msgspec
+
+from remuster.core.record import Record, Run
+from remuster.store.writer import Store
+
+_RUNS_KEPT = 200
+_decode_record = msgspec.json.Decoder(Record).decode
+_decode_run = msgspec.json.Decoder(Run).decode
+
+
+def all_records(db: sqlite3.Connection) -> list[Record]:
+    return [_decode_record(row[0]) for row in db.execute("SELECT record FROM agents ORDER BY rowid")]
+
+
+def save_record(store: Store, record: Record) -> None:
+    sql = "INSERT INTO agents VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET record = excluded.record"
+    store.stage(("agent", record.name), sql, record.name, msgspec.json.encode(record))
+
+
+def forget_record(store: Store, name: str) -> None:
+    store.stage(("agent", name), "DELETE FROM agents WHERE name = ?", name)
+
+
+def save_run(store: Store, run: Run) -> None:
+    sql = "INSERT INTO runs (id, agent, run) VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET run = excluded.run"
+    store.stage(("run", run.id), sql, run.id, run.agent, msgspec.json.encode(run))
+    if run.exit:
+        oldest = "SELECT seq FROM runs WHERE agent = ?1 ORDER BY seq DESC LIMIT 1 OFFSET ?2"
+        sql = f"DELETE FROM runs WHERE agent = ?1 AND seq <= ({oldest})"
+        store.stage(("old runs", run.agent), sql, run.agent, _RUNS_KEPT)
+
+
+def forget_run(store: Store, run: Run) -> None:
+    store.stage(("run", run.id), "DELETE FROM runs WHERE id = ?", run.id)
+
+
+def runs(db: sqlite3.Connection, agent: str | None = None) -> list[Run]:
+    """Oldest first."""
+    if agent is None:
+        rows = db.execute("SELECT run FROM runs ORDER BY seq")
+    else:
+        rows = db.execute("SELECT run FROM runs WHERE agent = ? ORDER BY seq", (agent,))
+    return [_decode_run(row[0]) for row in rows]
