@@ -1,0 +1,39 @@
+"""`check` and `schema`."""
+
+import os
+
+import msgspec
+
+from remuster.cli import output
+from remuster.cli.options import command, given_file, json_option
+from remuster.core.text import counted
+from remuster.fleetfile.cautions import cautions
+from remuster.fleetfile.load import load
+from remuster.fleetfile.locate import locate
+from remuster.fleetfile.shapes import json_schema
+from remuster.system.host import host_name
+
+
+@command("check", "check -f ~/work/remuster.yaml")
+@json_option
+def check(as_json: bool) -> None:
+    """Check the fleet file, and report everything that is wrong with it."""
+    fleet = load(locate(given_file()))
+    warnings = cautions(fleet, os.environ, host_name() if fleet.cluster else None)
+    if as_json:
+        agents = [
+            {"name": spec.name, "role": spec.role, "harness": spec.harness, "dir": spec.workdir, "tab": spec.tab}
+            | {"command": spec.command, "host": spec.host}
+            for spec in fleet.agents.values()
+        ]
+        output.print_json({"ok": True, "fleet": fleet.name, "file": fleet.file, "agents": agents, "warnings": warnings})
+        return
+    for warning in warnings:
+        output.warn(f"warning: {warning}")
+    output.say(f"{fleet.file} is good: the fleet {fleet.name} has {counted(len(fleet.agents), 'agent')}")
+
+
+@command("schema", "schema > remuster.schema.json")
+def schema() -> None:
+    """Print the fleet file's JSON Schema, for an editor."""
+    print(msgspec.json.format(msgspec.json.encode(json_schema())).decode())

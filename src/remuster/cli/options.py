@@ -1,0 +1,79 @@
+"""What commands share: -f, --json, durations, agents' names and confirmation."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from remuster.client import Client
+from remuster.core.clock import parse_duration
+from remuster.core.errors import Refusal
+
+F = TypeVar("F", bound=Callable[..., Any])
+_FILE = "remuster.file"
+
+
+def _keep_file(ctx: click.Context, _: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        ctx.meta[_FILE] = value
+
+
+file_option = click.option(
+    "-f",
+    "--file",
+    type=click.Path(),
+    expose_value=False,
+    is_eager=True,
+    callback=_keep_file,
+    help="The fleet file. Default: $REMUSTER_FILE, or remuster.yaml here or above.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+
+
+def command(
+    name: str, *examples: str, group: click.Group | None = None, **settings: Any
+) -> Callable[[Callable[..., Any]], click.Command]:
+    """A command that takes -f and shows its examples. Its function may return an exit status."""
+    epilog = "\b\nExample:\n" + "\n".join(f"  remuster {example}" for example in examples)
+    make = group.command if group else click.command
+    return lambda function: make(name, epilog=epilog, **settings)(file_option(function))
+
+
+def given_file() -> str | None:
+    file: str | None = click.get_current_context().meta.get(_FILE)
+    return file
+
+
+def client() -> Client:
+    return Client(given_file())
+
+
+class Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return parse_duration(str(value))
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def agent_names(ctx: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
+    """For shell completion, which must be quick and must never fail."""
+    from remuster.cli.completion import names
+
+    return [name for name in names(ctx.meta.get(_FILE)) if name.startswith(incomplete)]
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Raises Refusal unless the answer is yes. With no terminal, the answer is read from stdin."""
+    if yes:
+        return
+    click.echo(f"{question} [y/N] ", nl=False, err=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer.endswith("\n") or not sys.stdin.isatty():
+        click.echo(err=True)
+    if answer.strip().lower() not in ("y", "yes"):
+        raise Refusal("not-confirmed", "nothing was done, since it was not confirmed; --yes confirms without asking")

@@ -1,0 +1,38 @@
+"""`attach` and `peek`."""
+
+import os
+
+import click
+
+from remuster.api.looking import Locate
+from remuster.cli import output
+from remuster.cli.options import agent_names, client, command, json_option
+from remuster.client import screens
+from remuster.core.errors import Refusal
+from remuster.system.tmux import plain_text
+
+
+@command("attach", "attach api")
+@click.argument("name", required=False, shell_complete=agent_names)
+def attach(name: str | None) -> None:
+    """Go to an agent's pane, or to the fleet's tmux session. Works from inside tmux too."""
+    argv, env = screens.attach_command(client().ask(Locate(name)), name)
+    if "switch-client" not in argv and not os.isatty(0):
+        raise Refusal("no-terminal", "cannot attach without a terminal; `remuster peek NAME` prints a screen")
+    os.execvpe(argv[0], argv, env)
+
+
+@command("peek", "peek api --lines 100")
+@click.argument("name", shell_complete=agent_names)
+@click.option("-n", "--lines", type=click.IntRange(1, 100_000), help="The last N lines, scroll-back included.")
+@json_option
+def peek(name: str, lines: int | None, as_json: bool) -> None:
+    """Print an agent's screen; a dead agent's last one. For the operator alone, and nothing is stored."""
+    # tmux scrolls a dead pane by a line to say that it is dead, which would hide a one-line error.
+    screen = screens.read(client().ask(Locate(name, to_read=True)), name, history=lines or 2)
+    text = "\n".join(plain_text(line).rstrip() for line in screen.lines).strip("\n")
+    text = "\n".join(text.split("\n")[-lines:]) if lines else text
+    if as_json:
+        output.print_json({"name": name, "screen": text})
+    else:
+        output.say(text)

@@ -1,0 +1,48 @@
+"""`supervise`."""
+
+import logging
+import os
+import sys
+from logging.handlers import RotatingFileHandler
+
+import click
+
+from remuster.cli.options import client, command
+from remuster.client import own_environment, starting
+from remuster.core import environment
+from remuster.core.errors import Refusal
+from remuster.supervisor import main
+from remuster.system.home import Home
+
+
+def _log_to(home: Home, *, also_stderr: bool) -> None:
+    handlers: list[logging.Handler] = [RotatingFileHandler(home.log, maxBytes=1 << 20, backupCount=1, delay=True)]
+    handlers += [logging.StreamHandler(sys.stderr)] if also_stderr else []
+    logging.raiseExceptions = False
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
+    logging.getLogger("remuster").setLevel(logging.INFO)
+
+
+@command("supervise", "supervise")
+@click.option("--detach", is_flag=True, hidden=True)  # How commands and keepers start it.
+def supervise(detach: bool) -> None:
+    """Run the supervisor in the foreground. Ending it leaves the agents running."""
+    home = client().home(create=True)
+    _log_to(home, also_stderr=not detach)
+    if not detach and starting.keeper_above():
+        raise Refusal("not-permitted", "cannot supervise from inside an agent; `remuster up` starts one clear of it")
+    if detach:  # A keeper passes on its tmux server's environment, which may be that of a person's shell.
+        clean = environment.allowed(os.environ)
+        os.environ.clear()
+        os.environ.update(clean)
+    try:
+        main.supervise(home, own_environment() if not detach and sys.stdin and sys.stdin.isatty() else None)
+    except Refusal as refusal:
+        if refusal.code != "already-supervised":
+            starting.note_refusal(home, refusal)
+        raise
+    except Exception as error:
+        logging.getLogger(__name__).exception("the supervisor failed")
+        failure = Refusal("no-supervisor", f"cannot start the supervisor: {error}; {home.log} has more")
+        starting.note_refusal(home, failure)
+        raise failure from None

@@ -1,0 +1,127 @@
+"""The one typed client that the commands and the dashboard use."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from remuster.api.base import Progress, Reply, Request, result_type
+from remuster.core import environment
+from remuster.core.errors import Refusal
+from remuster.fleetfile.locate import locate
+from remuster.keeper.wire import Connection
+from remuster.system.home import Home, home_for, home_of, register
+
+R = TypeVar("R")
+T = TypeVar("T")
+_LOOK_TIMEOUT = 30.0
+_decode_reply = msgspec.json.Decoder(Reply).decode
+
+
+class SupervisorLost(Refusal):
+    def __init__(self, why: str) -> None:
+        super().__init__(
+            "not-confirmed", f"cannot confirm the outcome: {why}; `remuster status` shows how things stand"
+        )
+
+
+def own_environment() -> dict[str, str]:
+    return environment.without_markers(os.environ)
+
+
+class Client:
+    def __init__(self, file: str | None) -> None:
+        """`file` is what -f gave, if anything."""
+        self.file = locate(file)
+        self._home = home_of(self.file)
+
+    def home(self, *, create: bool = False) -> Home:
+        """A fleet that has been started before is found without reading its file."""
+        if self._home:
+            return self._home
+        from remuster.fleetfile.load import load
+
+        fleet = load(self.file)
+        if not create:
+            return home_for(fleet)
+        self._home = register(fleet)
+        return self._home
+
+    def connect(self, *, start: bool, timeout: float | None = None) -> Connection | None:
+        """None if no supervisor runs and none is to be started."""
+        if self._home:
+            with contextlib.suppress(OSError):
+                return Connection(str(self._home.path), timeout)
+        from remuster.client import starting
+
+        home = self.home(create=start)
+        return starting.start(home, timeout) if start else starting.find(home, timeout)
+
+    def ask(self, request: Request[R], on_progress: Callable[[Progress], None] | None = None) -> R:
+        """Starts the supervisor if the request changes something. Raises Refusal."""
+        for last_try in (False, True):
+            connection = self.connect(start=not request.looks, timeout=_LOOK_TIMEOUT if request.looks else None)
+            if connection is None:
+                from remuster.supervisor.unsupervised import answer
+
+                return answer(self.home(), request)
+            try:
+                return exchange(connection, request, on_progress)
+            except SupervisorLost:
+                if last_try or not (request.looks or request.repeatable):
+                    raise
+            finally:
+                connection.close()
+        raise AssertionError
+
+    def follow(self, request: Callable[[], Request[Any]], item: type[T], *, start: bool = False) -> Iterator[T | None]:
+        """The items of a request that never ends, asked anew of each supervisor. None while there is none."""
+        while True:
+            connection = self.connect(start=start)
+            start = False
+            if connection:
+                try:
+                    for reply in replies(connection, request()):
+                        if reply.item:
+                            yield msgspec.json.decode(reply.item, type=item)
+                except SupervisorLost:
+                    pass
+                finally:
+                    connection.close()
+            yield None
+            time.sleep(0.2)
+
+
+def replies(connection: Connection, request: Request[Any]) -> Iterator[Reply]:
+    """Each item, and then the result. Raises Refusal."""
+    try:
+        connection.send(msgspec.json.encode(request))
+    except UnicodeEncodeError:
+        raise Refusal("usage", "cannot use text that is not valid UTF-8") from None
+    except OSError:
+        raise SupervisorLost("the supervisor went away") from None
+    while True:
+        try:
+            reply = _decode_reply(connection.line())
+        except TimeoutError:
+            raise Refusal("no-answer", "cannot get an answer: the supervisor is there, and does not reply") from None
+        except OSError:
+            raise SupervisorLost("the supervisor went away") from None
+        if reply.error:
+            raise Refusal(reply.error.code, reply.error.message)
+        yield reply
+        if not reply.item:
+            return
+
+
+def exchange(connection: Connection, request: Request[R], on_progress: Callable[[Progress], None] | None = None) -> R:
+    for reply in replies(connection, request):
+        if not reply.item:
+            result: R = msgspec.json.decode(reply.ok, type=result_type(type(request)))
+            return result
+        if on_progress:
+            on_progress(msgspec.json.decode(reply.item, type=Progress))
+    raise AssertionError

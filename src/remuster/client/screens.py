@@ -1,0 +1,38 @@
+"""Going to a pane and reading one. The client talks to tmux itself, so no screen passes through the supervisor."""
+
+import os
+import shlex
+
+from remuster.api.looking import Place
+from remuster.core import environment
+from remuster.core.errors import Refusal
+from remuster.core.process import Screen
+from remuster.system.tmux import Tmux, TmuxError
+
+
+def read(place: Place, name: str, history: int = 0) -> Screen:
+    if place.pane is None:
+        raise Refusal("no-pane", f"cannot peek at {name} here: a screen stays on its own machine; attach to it instead")
+    try:
+        screen = Tmux(place.socket, environment.storable(os.environ)).read(place.pane, history)
+    except TmuxError as error:
+        raise Refusal("tmux", f"cannot peek at {name}: {error}") from None
+    if screen is None:
+        raise Refusal("no-pane", f"cannot peek at {name}: its pane has gone")
+    return screen
+
+
+def attach_command(place: Place, name: str | None) -> tuple[list[str], dict[str, str]]:
+    """The argv and environment that take this terminal there, from outside tmux or from inside any server."""
+    env = dict(os.environ)
+    if place.ssh:
+        return ["ssh", "-t", "--", place.ssh, shlex.join(["remuster", "-f", place.socket, "attach", name or ""])], env
+    target = place.pane.id if place.pane else f"={place.session}:"
+    argv = ["tmux", "-u", "-S", place.socket]
+    if place.pane:
+        argv += ["select-window", "-t", target, ";", "select-pane", "-t", target, ";"]
+    inside = env.get("TMUX", "").rsplit(",", 2)[0]
+    if inside and os.path.realpath(inside) == os.path.realpath(place.socket):
+        return [*argv, "switch-client", "-t", target], env
+    env.pop("TMUX", None)
+    return [*argv, "attach-session", "-E", "-t", target], env

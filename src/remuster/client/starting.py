@@ -1,0 +1,94 @@
+"""Starting the supervisor: outside any keeper's tree, and without the caller's environment."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+
+import msgspec
+
+from remuster.api.base import Error
+from remuster.core import environment
+from remuster.core.errors import Refusal
+from remuster.core.process import Proc
+from remuster.keeper.wire import Connection
+from remuster.system import files, lineage, processes, shims
+from remuster.system.home import STATE_VARIABLE, Home
+
+_START_WITHIN = 60.0
+_START_AGAIN_AFTER = 5.0
+
+
+def supervisor_of(home: Home) -> Proc | None:
+    try:
+        proc = msgspec.json.decode((home.path / "supervisor.lock").read_bytes(), type=Proc)
+    except (OSError, msgspec.MsgspecError):
+        return None
+    return proc if processes.alive(proc) else None
+
+
+def _connect(home: Home, timeout: float | None) -> Connection | None:
+    try:
+        return Connection(str(home.path), timeout)
+    except OSError:
+        return None
+
+
+def find(home: Home, timeout: float | None) -> Connection | None:
+    """A supervisor that is alive but has no socket: it is starting or ending, or the socket was deleted."""
+    deadline = time.monotonic() + 10
+    while (connection := _connect(home, timeout)) is None and (proc := supervisor_of(home)):
+        if time.monotonic() > deadline:
+            raise Refusal(
+                "no-answer", f"cannot reach the supervisor (pid {proc.pid}): it is there, and does not listen"
+            )
+        processes.send_signal(proc, signal.SIGUSR1)
+        time.sleep(0.02)
+    return connection
+
+
+def keeper_above(home: Home | None = None) -> Proc | None:
+    """The keeper that this process runs under, of this fleet or of any."""
+    for row in processes.ancestry(os.getpid()) or ():
+        if lineage.is_tmux_server(row):
+            break
+        found = lineage.keeper_home(processes.command_line(row.proc.pid))
+        if found and (home is None or found == str(home.path)):
+            return row.proc
+    return None
+
+
+def _spawn(home: Home) -> None:
+    # A keeper adopts whatever its agent leaves behind, so from under one, only the keeper can start it clear.
+    if (keeper := keeper_above(home)) and processes.send_signal(keeper, signal.SIGUSR2):
+        return
+    fleet = home.saved_fleet()
+    env = environment.storable(os.environ, fleet.secret_variables if fleet else ())
+    if STATE_VARIABLE in env:
+        env[STATE_VARIABLE] = os.path.abspath(env[STATE_VARIABLE])
+    argv = ["/bin/sh", "-c", '"$@" &', "sh", *shims.remuster_program("-f", home.file, "supervise", "--detach")]
+    null = subprocess.DEVNULL
+    subprocess.run(argv, env=env, cwd="/", stdin=null, stdout=null, stderr=null, start_new_session=True)
+
+
+def note_refusal(home: Home, refusal: Refusal) -> None:
+    """For the command that is waiting on a supervisor which could not start."""
+    with contextlib.suppress(OSError):
+        files.write_atomically(home.path / "refusal.json", msgspec.json.encode(Error(refusal.code, refusal.message)))
+
+
+def start(home: Home, timeout: float | None) -> Connection:
+    refusal_file = home.path / "refusal.json"
+    before, began, spawn_at = files.signature(refusal_file), time.monotonic(), 0.0
+    while (connection := find(home, timeout)) is None:
+        if files.signature(refusal_file) not in (before, None):
+            error = msgspec.json.decode(refusal_file.read_bytes(), type=Error)
+            raise Refusal(error.code, error.message)
+        if time.monotonic() - began > _START_WITHIN:
+            raise Refusal("no-supervisor", f"cannot start the supervisor; {home.log} may say why")
+        if time.monotonic() >= spawn_at:
+            _spawn(home)
+            spawn_at = time.monotonic() + _START_AGAIN_AFTER
+        time.sleep(0.01)
+    return connection

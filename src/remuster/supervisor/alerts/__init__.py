@@ -1,0 +1,7 @@
+"""Telling the operator who needs them."""
+
+from remuster.supervisor.parts import Parts
+
+
+def wire(parts: Parts) -> None:
+    pass

@@ -1,0 +1,5 @@
+"""Mail."""
+
+
+class Mail:
+    pass

@@ -1,0 +1,111 @@
+"""Who is calling: read from the peer's ancestors, and never from a variable or a claimed name."""
+
+import re
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from remuster import harnesses
+from remuster.core.errors import Refusal
+from remuster.core.fleet import PLAIN
+from remuster.core.process import Proc, ProcInfo
+from remuster.core.roles import THE_OPERATOR, Caller
+from remuster.core.words import Role
+from remuster.supervisor.leads import Leads
+from remuster.supervisor.panes import Panes
+from remuster.supervisor.roster import Agent, Roster
+from remuster.system import lineage, processes
+from remuster.system.home import Home
+
+_TOOL_CALLS_KEPT = 4096
+
+
+class Callers:
+    def __init__(self, home: Home, roster: Roster, panes: Panes, leads: Leads) -> None:
+        self._home = home
+        self._roster = roster
+        self._panes = panes
+        self._leads = leads
+        self._by_root: dict[Proc, Agent] = {}
+        self._subagent_calls: OrderedDict[tuple[str, str], None] = OrderedDict()
+        roster.listeners.append(self._index)
+        for agent in roster.agents.values():
+            self._index(agent)
+
+    def _index(self, agent: Agent) -> None:
+        if (run := agent.record.run) and (root := run.keeper or run.proc):
+            if len(self._by_root) > 2 * len(self._roster.agents) + 64:
+                self._by_root = {proc: one for proc, one in self._by_root.items() if _is_root(one, proc)}
+            self._by_root[root] = agent
+
+    def note_tool_call(self, agent: str, mark: str, *, by_subagent: bool) -> None:
+        """`mark` is the call's id, or a shell command. Only the hook before a call says that a subagent makes it."""
+        key = (agent, _squeezed(mark))
+        self._subagent_calls.pop(key, None)
+        if by_subagent and key[1]:
+            self._subagent_calls[key] = None
+            if len(self._subagent_calls) > _TOOL_CALLS_KEPT:
+                self._subagent_calls.popitem(last=False)
+
+    def is_subagent_call(self, agent: str, call_id: str) -> bool:
+        return (agent, _squeezed(call_id)) in self._subagent_calls
+
+    async def identify(self, ancestry: Sequence[ProcInfo] | None) -> Caller:
+        if not ancestry:
+            raise Refusal("unknown-caller", "cannot tell who is calling: this process's ancestry cannot be read")
+        found = self._under_run(ancestry) or await self._in_lead_window(ancestry)
+        if found is None:
+            return THE_OPERATOR
+        agent, below = found
+        return Caller(agent.name, Role.EPHEMERAL if self._is_ephemeral(agent, below) else agent.spec.role)
+
+    def _under_run(self, ancestry: Sequence[ProcInfo]) -> tuple[Agent, Sequence[ProcInfo]] | None:
+        for depth, row in enumerate(ancestry):
+            if agent := self._by_root.get(row.proc):
+                return agent, ancestry[: depth + 1]
+            if lineage.is_tmux_server(row):  # What runs in a server's panes is not its starter's.
+                break
+        return None
+
+    async def _in_lead_window(self, ancestry: Sequence[ProcInfo]) -> tuple[Agent, Sequence[ProcInfo]] | None:
+        server = next((depth for depth, row in enumerate(ancestry) if lineage.is_tmux_server(row)), None)
+        if not server:
+            return None
+        if lineage.keeper_home(processes.command_line(ancestry[server - 1].proc.pid)) == str(self._home.path):
+            raise Refusal("unknown-caller", "cannot tell who is calling: its keeper is on no run's record")
+        if not self._roster.leads():
+            return None
+        scanned = await self._panes.scan()
+        if self._panes.server not in (None, ancestry[server].proc):
+            return None
+        pid = ancestry[server - 1].proc.pid
+        if agent := self._leads.seated_at(pid):
+            return agent, ancestry[:server]
+        if not scanned and not any(pane.pid == pid for pane in self._panes.by_ref):
+            raise Refusal("unknown-caller", f"cannot tell who is calling: {self._panes.trouble}")
+        return None
+
+    def _is_ephemeral(self, agent: Agent, below: Sequence[ProcInfo]) -> bool:
+        """`below` runs from the caller up to the agent's top process."""
+        commands = [processes.command_line(row.proc.pid) for row in reversed(below)]
+        sessions, in_launcher = [], False
+        for argv in commands:
+            cli = harnesses.running(argv)
+            if cli and not in_launcher:  # A launcher script and the binary that it starts are one session.
+                sessions.append(cli.is_headless(argv))
+            in_launcher = cli is not None and cli.is_script(argv)
+        run = agent.record.open_run
+        if len(sessions) > 1 or (sessions == [True] and (run is None or run.harness == PLAIN)):
+            return True
+        shells = [_squeezed(argv[-1]) for argv in commands if sessions and "-c" in argv]
+        marks = (mark for name, mark in self._subagent_calls if name == agent.name) if shells else ()
+        return any(f"eval{mark}" in shell for mark in marks for shell in shells)
+
+
+def _is_root(agent: Agent, proc: Proc) -> bool:
+    run = agent.record.run
+    return run is not None and proc in (run.keeper, run.proc)
+
+
+def _squeezed(text: str) -> str:
+    """A command without the quoting that a CLI adds when it hands it to a shell."""
+    return re.sub(r"""[\s'"\\]""", "", text)

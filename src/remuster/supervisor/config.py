@@ -1,0 +1,75 @@
+"""The fleet file as it stands, or the last good one while an edit is broken."""
+
+import contextlib
+from collections.abc import Callable
+
+from remuster import harnesses
+from remuster.core.errors import Refusal
+from remuster.core.fleet import AgentSpec, Fleet
+from remuster.fleetfile.agents import repos
+from remuster.fleetfile.load import load
+from remuster.harnesses.base import Cli
+from remuster.supervisor.journal import Journal
+from remuster.system import files
+from remuster.system.home import Home, register
+from remuster.system.host import host_name
+
+
+class Config:
+    def __init__(self, home: Home, journal: Journal, *, writable: bool) -> None:
+        self._home = home
+        self._journal = journal
+        self._writable = writable
+        self.listeners: list[Callable[[], None]] = []
+        self.broken: Refusal | None = None
+        self._signature = files.signature(home.file)
+        try:
+            self.fleet = self._load()
+        except Refusal as refusal:
+            if (saved := home.saved_fleet()) is None:
+                raise
+            self.fleet, self.broken = saved, refusal
+        self._repos = repos(self.fleet.discover)
+
+    @property
+    def host(self) -> str | None:
+        """This machine's name, in a cluster."""
+        return host_name() if self.fleet.cluster else None
+
+    def local_specs(self) -> list[AgentSpec]:
+        host = self.host
+        return [spec for spec in self.fleet.agents.values() if spec.host == host]
+
+    def config_dirs(self) -> list[tuple[Cli, str]]:
+        """Every config dir that this fleet knows of: each CLI's default, the accounts, and those set in `env`."""
+        found = [(cli, cli.default_dir()) for cli in harnesses.CLIS]
+        found += [(harnesses.cli(account.harness), account.dir) for account in self.fleet.accounts.values()]
+        for cli in harnesses.CLIS:
+            specs = (spec for spec in self.fleet.agents.values() if cli.config_variable in spec.env)
+            found += [(cli, cli.config_dir(spec.env, spec.workdir)) for spec in specs]
+        return list(dict.fromkeys(found))
+
+    def _load(self) -> Fleet:
+        fleet = load(self._home.file)
+        if self._writable:
+            with contextlib.suppress(OSError):  # A full disk must not hold up an edit.
+                register(fleet)
+        return fleet
+
+    def refresh(self) -> None:
+        signature, found = files.signature(self._home.file), repos(self.fleet.discover)
+        if (signature, found) == (self._signature, self._repos):
+            return
+        self._signature, self._repos = signature, found
+        try:
+            fleet = self._load()
+        except Refusal as refusal:
+            self.broken = refusal
+            self._journal.add("config-broken", None, refusal.message)
+            return
+        changed = fleet != self.fleet or self.broken
+        self.fleet, self.broken, self._repos = fleet, None, repos(fleet.discover)
+        if changed:
+            self._journal.add("config-loaded", None, "the fleet file was loaded again")
+            for listener in self.listeners:
+                listener()

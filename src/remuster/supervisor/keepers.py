@@ -1,0 +1,66 @@
+"""Reading what keepers have written."""
+
+import contextlib
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from remuster.core.endings import Ending
+from remuster.core.process import Proc
+from remuster.core.record import Run
+from remuster.keeper import runfile
+from remuster.system import processes
+from remuster.system.home import Home
+
+
+class _Began(Struct, frozen=True):
+    pid: int
+    start: int | None
+    at: float
+
+
+class Kept(Struct, frozen=True):
+    """`began` is false if the agent was never started. `proc` may be None even so, once it has gone."""
+
+    began: bool
+    proc: Proc | None
+    ending: Ending | None
+    stderr_bytes: int
+
+
+def read(home: Home, run: Run) -> Kept:
+    """Raises OSError."""
+    began_text, ending_text, count = runfile.read(str(home.path), run.id)
+    began = ending = None
+    with contextlib.suppress(msgspec.MsgspecError):
+        began = msgspec.json.decode(began_text, type=_Began)
+        ending = msgspec.json.decode(ending_text, type=Ending)
+    return Kept(
+        bool(began_text), _identity(began, run) if began else None, ending, int(count) if count.isdigit() else 0
+    )
+
+
+def stderr_bytes(home: Home, run: Run) -> int | None:
+    try:
+        count = runfile.read(str(home.path), run.id)[runfile.STDERR]
+    except OSError:
+        return None
+    return int(count) if count.isdigit() else 0
+
+
+def _identity(began: _Began, run: Run) -> Proc | None:
+    if began.start is not None:
+        return Proc(run.began.boot, began.pid, began.start)
+    proc = processes.identify(began.pid)
+    return proc if proc and proc.boot == run.began.boot and abs(processes.started_at(proc) - began.at) < 2 else None
+
+
+def notes(home: Home, run: Run) -> Path:
+    return home.runs / f"{run.id}.notes"
+
+
+def clear(home: Home, run: str) -> None:
+    for suffix in ("", ".notes", ".settings.json"):
+        with contextlib.suppress(OSError):
+            (home.runs / f"{run}{suffix}").unlink()

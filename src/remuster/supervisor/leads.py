@@ -1,0 +1,118 @@
+"""Finds leads by their tab, after every good scan."""
+
+import asyncio
+import contextlib
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from remuster.api.looking import AgentStatus
+from remuster.core import leads
+from remuster.core.fleet import PLAIN
+from remuster.core.leads import Seat
+from remuster.core.process import Proc
+from remuster.core.record import Conversation
+from remuster.core.words import Role
+from remuster.store.writer import Store
+from remuster.supervisor.config import Config
+from remuster.supervisor.journal import Journal
+from remuster.supervisor.panes import Panes
+from remuster.supervisor.roster import Agent, Present, Roster
+from remuster.system import processes
+from remuster.system.tmux import TmuxError
+
+
+class _Incumbents(Struct, frozen=True):
+    server: Proc | None
+    windows: dict[str, str]
+
+
+class Leads:
+    def __init__(self, store: Store, config: Config, roster: Roster, panes: Panes, journal: Journal) -> None:
+        self._store = store
+        self._config = config
+        self._roster = roster
+        self._panes = panes
+        self._journal = journal
+        self._seats: dict[str, Seat] = {}
+        self._incumbents = store.setting("leads", _Incumbents) or _Incumbents(None, {})
+        panes.listeners.append(self._find)
+
+    def seated_at(self, pane_pid: int) -> Agent | None:
+        names = (name for name, seat in self._seats.items() if any(pane.ref.pid == pane_pid for pane in seat.panes))
+        return self._roster.agents.get(next(names, ""))
+
+    def _find(self) -> None:
+        leaders = self._roster.leads()
+        if not leaders and not self._seats:
+            return
+        agents = self._roster.agents.values()
+        records = [agent.record for agent in agents]
+        owners = {pane: one.name for one in records for pane in (one.pane, one.open_run and one.open_run.pane) if pane}
+        running = frozenset(agent.name for agent in leaders if agent.record.open_run)
+        earlier = self._incumbents.windows if self._incumbents.server == self._panes.server else {}
+        tabs = {agent.name: agent.spec.tab for agent in leaders}
+        before, self._seats = self._seats, leads.seats(tabs, self._panes.by_ref.values(), owners, running, earlier)
+        incumbents = _Incumbents(self._panes.server, {name: seat.window for name, seat in self._seats.items()})
+        if incumbents != self._incumbents:
+            self._incumbents = incumbents
+            self._store.set("leads", incumbents)
+        for agent in agents:
+            seat = self._seats.get(agent.name)
+            if seat and seat.rivals and not (agent.name in before and before[agent.name].rivals):
+                self._journal.add("lead-conflict", agent.name, _conflict(agent, seat))
+            if seat or agent.found:
+                self._seat(agent, self._occupant(seat) if seat and agent.name not in running else None)
+
+    def _seat(self, agent: Agent, found: Present | None) -> None:
+        if found == agent.found:
+            return
+        if found is None:
+            self._journal.add("lead-gone", agent.name, f"the lead {agent.name}'s tab has gone")
+        elif agent.found is None:
+            self._journal.add("lead-found", agent.name, f"the lead {agent.name} is in the tab {agent.spec.tab!r}")
+        agent.found = found
+        self._roster.announce(agent)
+
+    def _occupant(self, seat: Seat) -> Present | None:
+        """The CLI session in the window, and else the process of its oldest pane."""
+        panes = {pane.ref.pid: pane.ref for pane in seat.panes}
+        inside = []
+        for cli, directory in self._config.config_dirs():
+            with contextlib.suppress(OSError):
+                for session in cli.sessions(directory):
+                    line = processes.ancestry(session.proc.pid) if session.alive and not session.headless else None
+                    if pane := next((panes[row.proc.pid] for row in line or () if row.proc.pid in panes), None):
+                        conversation = Conversation(session.conversation, cli.name, directory)
+                        inside.append(Present(session.proc, cli.name, pane, directory, conversation))
+        if inside:
+            return min(inside, key=lambda present: present.proc.start)
+        return next(
+            (Present(proc, PLAIN, ref) for pid, ref in panes.items() if (proc := processes.identify(pid))), None
+        )
+
+    async def make_way(self, agent: Agent) -> None:
+        """Before a launch: none is made while a live lead is in the tab."""
+        if agent.spec.role is Role.LEAD and await self._panes.scan() and agent.found:
+            self._roster.update(agent, replace(agent.record, start=None))
+
+    async def relabel(self) -> None:
+        """Gives a running agent's window the label that an edit has given its tab."""
+        for agent in list(self._roster.agents.values()):
+            run, tab = agent.record.open_run, agent.spec.tab
+            if run and run.keeper and run.pane and run.tab != tab:
+                with contextlib.suppress(TmuxError):
+                    await asyncio.to_thread(self._panes.tmux(run.pane.socket).label, run.pane, tab)
+                    if agent.record.run and agent.record.run.id == run.id:
+                        self._roster.update_run(agent, tab=tab)
+
+    def annotate(self, agent: Agent, row: AgentStatus) -> None:
+        if (seat := self._seats.get(agent.name)) and seat.rivals:
+            row.needs.append(_conflict(agent, seat))
+
+
+def _conflict(agent: Agent, seat: Seat) -> str:
+    return (
+        f"conflict: the window {', '.join(seat.rivals)} is also labelled {agent.spec.tab!r}; "
+        f"the earlier one, {seat.window}, keeps the role"
+    )

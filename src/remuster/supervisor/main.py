@@ -1,0 +1,124 @@
+"""The supervisor's life: take the lock, catch up with what happened, then serve and scan until told to end."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+
+from remuster import __version__
+from remuster.core.errors import Refusal
+from remuster.store import database
+from remuster.store.writer import Store
+from remuster.supervisor.parts import Parts, Work
+from remuster.supervisor.server import Server
+from remuster.supervisor.waiting import spawn
+from remuster.supervisor.wiring import assemble
+from remuster.system import limits, processes, shims
+from remuster.system.home import Home
+
+log = logging.getLogger(__name__)
+SCAN_EVERY = 5.0
+_LOCK_WAIT = 1.0
+
+
+def supervise(home: Home, operator_env: dict[str, str] | None) -> None:
+    """Raises Refusal if this fleet has a supervisor, or cannot have one."""
+    deadline = time.monotonic() + _LOCK_WAIT  # One that is ending, or a look at the lock, holds it for a moment.
+    while (lock := home.lock()) is None:
+        if time.monotonic() > deadline:
+            raise Refusal("already-supervised", f"cannot supervise {home.name}: it has a supervisor already")
+        time.sleep(0.02)
+    os.chdir("/")
+    limits.raise_file_limit()
+    runner = asyncio.Runner()
+    runner.run(_run(home, lock, operator_env))
+    logging.shutdown()
+    os._exit(0)  # A thread may be waiting on a frozen tmux, and nothing that it does still matters.
+
+
+def _open_store(home: Home) -> Store:
+    try:
+        return Store(database.open_to_write(home.database), writable=True)
+    except database.Corrupt as error:
+        aside = database.set_aside(home.database)
+        log.error("the database was corrupt (%s) and has been set aside as %s", error, aside)
+        return Store(database.open_to_write(home.database), writable=True)
+
+
+async def _run(home: Home, lock: int, operator_env: dict[str, str] | None) -> None:
+    loop = asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(32))
+    store = _open_store(home)
+    shims.write_all(home)
+    parts = assemble(home, store)
+    server = Server(home, parts.router, parts.callers, parts.config.refresh)
+    finished = parts.commands.finished
+
+    def on_request_to_end() -> None:
+        home.supervised.unlink(missing_ok=True)
+        finished.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, on_request_to_end)
+    loop.add_signal_handler(signal.SIGHUP, finished.set)
+    loop.add_signal_handler(signal.SIGUSR1, lambda: spawn(server.listen()))
+    with contextlib.suppress(OSError):  # With the disk full, it still supervises.
+        os.pwrite(lock, msgspec.json.encode(processes.myself()).ljust(200), 0)
+        home.supervised.touch(0o600)
+
+    if operator_env is not None:
+        parts.environments.take(operator_env)
+    parts.journal.add("supervisor-started", None, f"the supervisor started (pid {os.getpid()}, remuster {__version__})")
+    await parts.reboot.catch_up()
+    parts.launcher.clear_stale_files()
+    await server.listen()
+    for agent in parts.roster.agents.values():
+        parts.observer.look(agent)
+    for task in parts.tasks:
+        spawn(_keep_running(task))
+    spawn(_scan(parts, server))
+    gc.freeze()
+    log.info("supervising %s (pid %d)", home.name, os.getpid())
+
+    await finished.wait()
+    server.close()
+    parts.journal.add("supervisor-ended", None, "the supervisor ended")
+    await parts.reboot.beat()
+    store.commit()
+    await asyncio.sleep(0.02)  # The reply to whoever asked for this is on its way out.
+    store.commit()
+    store.db.close()
+
+
+async def _keep_running(task: Work) -> None:
+    while True:
+        try:
+            await task()
+            return
+        except Exception:
+            log.exception("a duty failed, and is started again")
+            await asyncio.sleep(SCAN_EVERY)
+
+
+async def _scan(parts: Parts, server: Server) -> None:
+    """Sleeps between scans rather than keeping a schedule, so ticks that were missed are dropped."""
+
+    async def observe() -> None:
+        parts.config.refresh()
+        await parts.panes.scan()
+        for agent in list(parts.roster.agents.values()):
+            parts.observer.look(agent)
+
+    while True:
+        for step in (server.listen, observe, *parts.scans):
+            try:
+                await step()
+            except Exception:
+                log.exception("a scan failed")
+        await asyncio.sleep(SCAN_EVERY)

@@ -1,0 +1,126 @@
+"""The duties that every area of the supervisor builds on. Only wiring code sees them all at once."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from remuster.core.transitions import Step
+from remuster.store.writer import Store
+from remuster.supervisor.callers import Callers
+from remuster.supervisor.commands import Commands
+from remuster.supervisor.config import Config
+from remuster.supervisor.environments import Environments
+from remuster.supervisor.exits import Exits
+from remuster.supervisor.hooks import Hooks
+from remuster.supervisor.journal import Journal
+from remuster.supervisor.judge import Judge
+from remuster.supervisor.launcher import Launcher
+from remuster.supervisor.leads import Leads
+from remuster.supervisor.lifecycle import Lifecycle
+from remuster.supervisor.observer import Observer
+from remuster.supervisor.panes import Panes
+from remuster.supervisor.preparer import Preparer
+from remuster.supervisor.reboot import Reboot
+from remuster.supervisor.reviver import Act, Reviver
+from remuster.supervisor.rolling import Rolling
+from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.router import Router
+from remuster.supervisor.stopper import Stopper
+from remuster.supervisor.view import View
+from remuster.system.home import Home
+
+Work = Callable[[], Awaitable[object]]
+
+
+@dataclass(frozen=True)
+class Parts:
+    """`acts` are the reviver's. `tasks` run for the supervisor's life and `scans` on every tick; with no supervisor,
+    neither does."""
+
+    home: Home
+    store: Store
+    journal: Journal
+    config: Config
+    roster: Roster
+    environments: Environments
+    exits: Exits
+    panes: Panes
+    leads: Leads
+    callers: Callers
+    observer: Observer
+    stopper: Stopper
+    judge: Judge
+    reboot: Reboot
+    preparer: Preparer
+    launcher: Launcher
+    lifecycle: Lifecycle
+    commands: Commands
+    hooks: Hooks
+    view: View
+    router: Router
+    acts: dict[Step, Act]
+    tasks: list[Work] = field(default_factory=list)
+    scans: list[Work] = field(default_factory=list)
+
+
+def build(home: Home, store: Store) -> Parts:
+    journal = Journal(store)
+    config = Config(home, journal, writable=store.writable)
+    roster = Roster(store, config)
+    environments = Environments(store, config)
+    exits = Exits()
+    panes = Panes(store, config, roster, environments)
+    leads = Leads(store, config, roster, panes, journal)
+    callers = Callers(home, roster, panes, leads)
+    observer = Observer(home, roster, panes, exits, journal, supervising=store.writable)
+    stopper = Stopper(store, roster, panes, exits)
+    judge = Judge(home, store, config, roster, observer, stopper, panes, journal)
+    reboot = Reboot(home, store, roster, judge, journal)
+    preparer = Preparer(home, config, environments)
+    launcher = Launcher(home, store, config, roster, environments, preparer, panes, exits, observer, journal)
+    lifecycle = Lifecycle(store, roster, observer, preparer)
+    rolling = Rolling(store, roster, observer, preparer, lifecycle)
+    commands = Commands(home, config, roster, environments, lifecycle, rolling, panes, exits)
+    hooks = Hooks(roster, observer)
+    view = View(home, store, config, roster, observer, panes, journal)
+    router = Router()
+    for duty in (launcher, commands, hooks, view):
+        duty.serve(router)
+    launcher.before.append(leads.make_way)
+    view.annotators += [leads.annotate, rolling.annotate]
+
+    async def launch(agent: Agent) -> None:
+        await stopper.dismiss(agent.record.run)
+        await launcher.launch(agent)
+
+    acts: dict[Step, Act] = {
+        Step.CONCLUDE: judge.conclude,
+        Step.END: stopper.end,
+        Step.SWEEP: stopper.sweep,
+        Step.LAUNCH: launch,
+    }
+    return Parts(
+        home=home,
+        store=store,
+        journal=journal,
+        config=config,
+        roster=roster,
+        environments=environments,
+        exits=exits,
+        panes=panes,
+        leads=leads,
+        callers=callers,
+        observer=observer,
+        stopper=stopper,
+        judge=judge,
+        reboot=reboot,
+        preparer=preparer,
+        launcher=launcher,
+        lifecycle=lifecycle,
+        commands=commands,
+        hooks=hooks,
+        view=view,
+        router=router,
+        acts=acts,
+        tasks=[Reviver(roster, observer, journal, acts).run, rolling.run],
+        scans=[reboot.beat, stopper.note_descendants, leads.relabel],
+    )

@@ -1,0 +1,156 @@
+"""Ending processes. Nothing is signalled that has not just been found under an agent, by its full identity."""
+
+import asyncio
+import contextlib
+import signal
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from remuster import harnesses
+from remuster.core.errors import Refusal
+from remuster.core.fleet import PLAIN
+from remuster.core.process import Family, Proc, ProcInfo
+from remuster.core.record import Run
+from remuster.store.writer import Store
+from remuster.supervisor.exits import Exits
+from remuster.supervisor.panes import Panes
+from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.waiting import Shared
+from remuster.system import lineage, processes
+from remuster.system.tmux import TmuxError
+
+_AFTER_KILL = 10.0
+_ORPHAN_GRACE = 2.0
+
+
+def is_spared(row: ProcInfo) -> bool:
+    """Whether a process serves others too, although an agent may have started it."""
+    if lineage.is_tmux_server(row):
+        return True
+    argv = processes.command_line(row.proc.pid)
+    return lineage.is_supervisor(argv) or any(cli.is_shared_daemon(argv) for cli in harnesses.CLIS)
+
+
+class Stopper:
+    def __init__(self, store: Store, roster: Roster, panes: Panes, exits: Exits) -> None:
+        self._store = store
+        self._roster = roster
+        self._panes = panes
+        self._exits = exits
+        self._lineage = lineage.Lineage(is_spared)
+        self._family = Shared(self._read_family)
+
+    async def note_descendants(self) -> None:
+        runs = (agent.record.open_run for agent in self._roster.agents.values())
+        roots = {root: run.id for run in runs if run and (root := run.keeper or run.proc)}
+        self._lineage.look(roots)
+
+    async def _read_family(self) -> Family | None:
+        await asyncio.sleep(0.002)  # Lets the agents that end together share one reading.
+        try:
+            return Family(processes.table())
+        except OSError:
+            return None
+
+    async def _tree(self, roots: Iterable[Proc], keeper: Proc | None) -> list[Proc]:
+        family = await self._family()
+        if family is None:
+            raise Refusal("unknown", "the process table cannot be read")
+        return [proc for proc in family.tree(roots, is_spared) if proc != keeper]
+
+    async def left_by(self, run: Run, *, alone: bool, keeper_just_killed: bool) -> tuple[Proc, ...]:
+        """The processes of an ended run that are still alive."""
+        roots = [proc for proc in (run.proc, *self._lineage.of(run.id)) if proc and proc != run.keeper]
+        if alone and not any(processes.alive(proc) for proc in roots):
+            return ()
+        if run.keeper and (family := await self._family()):
+            roots.append(run.keeper)
+            # The keeper led the pane's session. Its number is still that session's if it only just died, or if
+            # something known to be ours is in it; otherwise it may have passed to a stranger's daemon.
+            ours = (row for root in roots if (row := family.row(root)))
+            if run.keeper.pid not in family.rows and (
+                keeper_just_killed or any(row.session == run.keeper.pid for row in ours)
+            ):
+                roots += [row.proc for row in family.rows.values() if row.session == run.keeper.pid]
+        return tuple(await self._tree(roots, run.keeper))
+
+    async def end(self, agent: Agent) -> None:
+        """Ends the open run's processes: gracefully, then with SIGTERM, then with SIGKILL."""
+        await self._store.synced()  # Or a supervisor that died here would leave an ending that looks like a crash.
+        run = agent.record.open_run
+        if run is None:
+            return
+        if run.proc is None:  # The keeper is between taking the launch and starting the agent.
+            await agent.changed.next(0.05)
+            return
+        timeout = agent.spec.stop_timeout
+        roots = [*filter(None, (run.keeper, run.proc)), *self._lineage.of(run.id)]
+        tree = await self._tree(roots, run.keeper)
+        if not run.keeper:  # With no keeper to collect them, they must be on disk before their parent goes.
+            self._roster.update(agent, replace(agent.record, orphans=tuple(tree)))
+            await self._store.synced()
+        if await self._ask_to_exit(run):
+            await self._exits.gone([run.proc], min(timeout, 5))
+        deadline = asyncio.get_running_loop().time() + timeout
+        if run.harness != PLAIN and _terminate(run.proc):  # A CLI ends its own tools, and writes down that it did.
+            await self._exits.gone([run.proc], timeout)
+        await self.end_all([*roots, *tree], run.keeper, deadline - asyncio.get_running_loop().time())
+        await self.dismiss(run)
+
+    async def _ask_to_exit(self, run: Run) -> bool:
+        harness = harnesses.get(run.harness)
+        if run.harness == PLAIN or not harnesses.cli(run.harness).types_to_exit or run.pane is None:
+            return False
+        pane = self._panes.by_ref.get(run.pane) if await self._panes.scan() else None
+        screen = await self._panes.read(run.pane) if pane else None
+        if pane is None or screen is None or (line := harness.exit_line(pane.title, screen)) is None:
+            return False
+        with contextlib.suppress(TmuxError):
+            await asyncio.to_thread(self._panes.tmux(run.pane.socket).type, run.pane, line)
+            return True
+        return False
+
+    async def sweep(self, agent: Agent) -> None:
+        """Ends what an ended run left behind."""
+        await self._store.synced()
+        record = agent.record
+        keeper = record.run.keeper if record.run else None
+        grace = agent.spec.stop_timeout if record.start is None else min(agent.spec.stop_timeout, _ORPHAN_GRACE)
+        await self.end_all([*record.orphans, *filter(None, [keeper])], keeper, grace)
+        await self.dismiss(record.run)
+        self._roster.update(agent, replace(agent.record, orphans=(), sweep=False))
+
+    async def end_all(self, roots: Iterable[Proc], keeper: Proc | None, grace: float) -> None:
+        """Returns once the roots and all below them have gone, whatever they start meanwhile. Raises Refusal."""
+        loop = asyncio.get_running_loop()
+        kill_at = loop.time() + max(grace, 0)
+        known, asked = set(roots), set[Proc]()
+        while tree := await self._tree(known, keeper):
+            known.update(tree)
+            if loop.time() > kill_at + _AFTER_KILL:
+                pids = ", ".join(str(proc.pid) for proc in tree[:10])
+                raise Refusal("not-confirmed", f"SIGKILL did not end the process {pids}")
+            for proc in tree:
+                if loop.time() >= kill_at:
+                    processes.send_signal(proc, signal.SIGKILL)
+                elif proc not in asked:
+                    _terminate(proc)
+            asked.update(tree)
+            await self._exits.gone(tree, min(0.5, max(kill_at - loop.time(), 0.05)))
+
+    async def dismiss(self, run: Run | None) -> None:
+        """Lets a keeper whose agent has ended go, and with it the agent's lock."""
+        if run is None or run.keeper is None:
+            return
+        for number, patience in ((signal.SIGUSR1, 5), (signal.SIGKILL, _AFTER_KILL)):
+            processes.send_signal(run.keeper, number)
+            if await self._exits.gone([run.keeper], patience):
+                return
+        raise Refusal("not-confirmed", f"its keeper (pid {run.keeper.pid}) did not end")
+
+
+def _terminate(proc: Proc) -> bool:
+    sent = processes.send_signal(proc, signal.SIGTERM)
+    processes.send_signal(proc, signal.SIGCONT)  # A stopped process acts on SIGTERM only once it runs again.
+    return sent

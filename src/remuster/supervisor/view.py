@@ -1,0 +1,208 @@
+"""Builds `status`, and answers the other requests that only look."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+
+from remuster import __version__
+from remuster.api.looking import (
+    AgentStatus,
+    Changes,
+    EventList,
+    Events,
+    FleetStatus,
+    Follow,
+    LastExit,
+    Locate,
+    Place,
+    Revives,
+    Status,
+    SupervisorStatus,
+)
+from remuster.core import revival, roles, transitions
+from remuster.core.clock import Stamp, iso, iso_or_none, span
+from remuster.core.errors import Refusal
+from remuster.core.words import Activity, State
+from remuster.store.writer import Store
+from remuster.supervisor import keepers
+from remuster.supervisor.config import Config
+from remuster.supervisor.journal import Journal
+from remuster.supervisor.observer import Observer
+from remuster.supervisor.panes import Panes
+from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.router import Call, Router
+from remuster.system import processes
+from remuster.system.home import Home
+from remuster.system.tmux import session_name
+
+_DYING_WAIT = 2.0
+_CHANGES_APART = 0.1
+
+
+class View:
+    """Duties add to each row through `annotators`, and to the fleet's own lines through `summarizers`."""
+
+    def __init__(
+        self,
+        home: Home,
+        store: Store,
+        config: Config,
+        roster: Roster,
+        observer: Observer,
+        panes: Panes,
+        journal: Journal,
+    ) -> None:
+        self._home = home
+        self._store = store
+        self._config = config
+        self._roster = roster
+        self._observer = observer
+        self._panes = panes
+        self._journal = journal
+        self.annotators: list[Callable[[Agent, AgentStatus], None]] = []
+        self.summarizers: list[Callable[[FleetStatus], None]] = []
+        journal.listeners.append(lambda _: roster.changed.fire())
+
+    def serve(self, router: Router) -> None:
+        router.on(Status, self._status)
+        router.on(Events, self._events)
+        router.on(Follow, self._follow)
+        router.on(Changes, self._changes)
+        router.on(Locate, self._locate)
+
+    async def _status(self, call: Call, request: Status) -> FleetStatus:
+        agents = [self._roster.get(request.name, "show")] if request.name else self._roster.listed()
+        await self._observer.refresh(agents, patience=1)
+        # An ending is about to be judged, and the verdict says more than "unknown" would.
+        if self._store.writable and (dying := [agent for agent in agents if self._observer.is_dying(agent)]):
+            await self._roster.changed.until(lambda: not any(map(self._observer.is_dying, dying)), _DYING_WAIT)
+        status = self.status(agents)
+        if request.running:
+            status.agents = [row for row in status.agents if row.pid is not None]
+        return status
+
+    def status(self, agents: Iterable[Agent]) -> FleetStatus:
+        """From what was last seen, with whoever needs a person first."""
+        now, fleet = processes.now(), self._config.fleet
+        supervisor = SupervisorStatus(processes.myself().pid, __version__) if self._store.writable else None
+        rows = sorted((self.row(agent, now) for agent in agents), key=lambda row: not row.needs)
+        status = FleetStatus(fleet=fleet.name, supervisor=supervisor, agents=rows, file=fleet.file)
+        if self._config.broken:
+            status.problems.append(f"the last good fleet file is still in use; {self._config.broken}")
+        if self._panes.trouble:
+            status.problems.append(f"the panes cannot be scanned, so the last good scan stands: {self._panes.trouble}")
+        if self._panes.moving:
+            status.problems.append("the new tmux.socket takes effect once every agent has been stopped")
+        if self._store.trouble:
+            status.problems.append(self._store.trouble)
+        for summarize in self.summarizers:
+            summarize(status)
+        return status
+
+    def row(self, agent: Agent, now: Stamp) -> AgentStatus:
+        record, spec, reading, present = agent.record, agent.spec, agent.reading, agent.present
+        run, last, budget = record.open_run, record.last_exit, self._config.fleet.revives
+        conversation = present.conversation if present else record.conversation
+        row = AgentStatus(
+            name=agent.name,
+            role=spec.role,
+            harness=present.harness if present else spec.harness,
+            state=State.RUNNING if agent.found and not run else transitions.state_of(record, agent.presence),
+            activity=reading.activity,
+            conversation=conversation.id if conversation else None,
+            account=record.account,
+            tab=spec.tab,
+            waiting_for=reading.waiting_for,
+            version=reading.version or (run.version if run else None),
+            revives=Revives(len(revival.within(record.revives, budget, now)), budget.limit),
+            last_exit=LastExit(last.cause, last.code, last.signal, iso(last.at), last.evidence) if last else None,
+            dir=spec.workdir,
+            host=self._config.host,
+            in_file=agent.name in self._config.fleet.agents,
+            context_percent=reading.context_percent,
+        )
+        if present:
+            row.pid = present.proc.pid
+            row.uptime_s = max(0, int(now.wall - processes.started_at(present.proc)))
+            if reading.activity is not Activity.UNKNOWN and self._store.writable:
+                row.activity_since = iso_or_none(agent.activity_since)
+        if run:
+            row.stderr_bytes = keepers.stderr_bytes(self._home, run) if run.counts_stderr else None
+            row.outdated = agent.wanted and run.fingerprint not in (None, spec.fingerprint)
+            row.notes += [f"started without {what}" for what in run.missing]
+        elif record.run:
+            row.stderr_bytes = record.run.stderr_bytes
+        self._explain(agent, row, now)
+        for annotate in self.annotators:
+            annotate(agent, row)
+        return row
+
+    def _explain(self, agent: Agent, row: AgentStatus, now: Stamp) -> None:
+        record, name = agent.record, agent.name
+        if row.activity is Activity.WAITING:
+            row.needs.append(f"waiting for a person: {row.waiting_for}; `remuster attach {name}`")
+        if row.state is State.GAVE_UP:
+            row.needs.append(
+                f"gave up; `remuster peek {name}` shows its last screen, and `remuster start {name}` retries"
+            )
+        if row.state is State.HELD:
+            row.needs.append(f"held: {record.hold}")
+        if agent.trouble and not agent.found:
+            verb = "stop" if record.open_run or record.sweep else "start"
+            row.needs.append(f"cannot {verb}: {agent.trouble}" + ("" if record.at_rest else "; trying again"))
+        elif record.start and not record.open_run and (left := transitions.wait_left(record.start, now)) > 0:
+            row.notes.append(f"comes back in {span(left)}")
+        if row.outdated:
+            row.notes.append(f"its launch is out of date; `remuster restart {name}` applies the edit")
+        if not agent.wanted:
+            row.notes.append(f"it has left the fleet file and is not revived; `remuster stop {name}` ends it")
+
+    async def _events(self, call: Call, request: Events) -> EventList:
+        if request.name and request.name not in self._roster.agents:
+            self._roster.get(request.name, "list the events of")
+        if not self._store.trouble:
+            await self._store.synced()
+        return EventList(self._journal.read(request.name, request.limit, request.after))
+
+    async def _follow(self, call: Call, request: Follow) -> None:
+        async def follow() -> None:
+            after = request.after
+            while True:
+                newest = self._journal.last_id
+                await self._store.synced()
+                while events := self._journal.read(request.name, 500, after):
+                    after = events[-1].id
+                    for event in events:
+                        call.send(event)
+                if self._journal.last_id == newest:
+                    await self._journal.grew.next()
+
+        await call.while_listening(follow())
+
+    async def _changes(self, call: Call, request: Changes) -> None:
+        async def tell() -> None:
+            while True:
+                call.send(self._journal.last_id)
+                await self._roster.changed.next()
+                await asyncio.sleep(_CHANGES_APART)
+
+        await call.while_listening(tell())
+
+    async def _locate(self, call: Call, request: Locate) -> Place:
+        verb = "peek at" if request.to_read else "attach to"
+        if request.to_read:  # A screen can show a secret.
+            roles.require_operator(await call.caller(), f"{verb} {request.name}")
+        if not await self._panes.scan():
+            raise Refusal("tmux", f"cannot {verb} {request.name or 'the fleet'}: {self._panes.trouble}")
+        socket = self._panes.tmux().socket
+        if request.name is None:
+            sessions = [pane.session for pane in self._panes.by_ref.values()]
+            if not sessions:
+                raise Refusal("no-pane", f"cannot {verb} the fleet: it has no window; `remuster up` starts it")
+            own = session_name(self._config.fleet.name)
+            return Place(socket, session=own if own in sessions else sessions[0])
+        agent = self._roster.get(request.name, verb)
+        present = agent.present
+        pane = present.pane if present else agent.record.pane
+        if pane is None or (pane.socket == socket and pane not in self._panes.by_ref):
+            raise Refusal("no-pane", f"cannot {verb} {agent.name}: it has no pane; `remuster status` says why")
+        return Place(pane.socket, pane)

@@ -1,0 +1,18 @@
+"""Puts the supervisor together, area by area."""
+
+from remuster.store.writer import Store
+from remuster.supervisor import alerts, bus, conversations, hosting, jobs, limits, parking
+from remuster.supervisor.parts import Parts, build
+from remuster.system.home import Home
+
+
+def assemble(home: Home, store: Store) -> Parts:
+    parts = build(home, store)
+    mail = bus.wire(parts)
+    conversations.wire(parts)
+    limits.wire(parts)
+    hosting.wire(parts)
+    parking.wire(parts, mail)
+    jobs.wire(parts)
+    alerts.wire(parts)
+    return parts

@@ -1,0 +1,68 @@
+import json
+
+from tests.rig.box import until
+
+
+def converse(box, codex, text):
+    box.type("api", text)
+    codex.mock.turn(text)
+    until(lambda: "mock reply" in box.screen("api").rpartition(f"› {text}")[2])
+    return box.wait("api", activity="idle")
+
+
+def test_a_killed_agent_comes_back_with_its_history_and_stops_by_typing_exit(box, codex):
+    box.fleet({"api": codex.agent(prompt="the word is pear")})
+    box.run("up")
+    until(lambda: "mock reply" in box.screen("api"))
+    before = box.wait("api", lambda row: row["version"], activity="idle")
+    box.kill(before["pid"])
+    assert box.revived("api", before["pid"], activity="idle")["conversation"] == before["conversation"]
+    converse(box, codex, "recall it")
+    assert codex.mock.turn("recall it").history.count("the word is pear") == 1
+    assert not (codex.config_dir / "app-server-daemon").exists()
+    box.run("stop", "api")
+    assert box.agent("api")["last_exit"]["code"] == 0
+
+
+def test_an_agent_killed_in_mid_turn_is_told_to_continue(box, codex):
+    box.fleet({"api": codex.agent(prompt="@slow 60")})
+    box.run("up")
+    codex.mock.turn("@slow")
+    box.kill(pid := box.wait("api", activity="busy")["pid"])
+    box.revived("api", pid)
+    assert "@slow 60" in codex.mock.turn("Continue from where you left off").history
+
+
+def test_stop_types_nothing_at_a_draft(box, codex):
+    box.fleet({"api": codex.agent()})
+    box.run("up")
+    box.tmux("send-keys", "-t", box.pane("api"), "-l", "half a thought")
+    until(lambda: "half a thought" in box.screen("api"))
+    box.tmux("send-keys", "-t", box.pane("api"), "Home")
+    box.run("stop", "api")
+    assert box.agent("api")["last_exit"]["signal"] == 15
+    assert not codex.mock.turns()
+    box.run("start", "api")  # It was never prompted, so there is nothing to resume.
+    assert box.agent("api")["activity"] == "idle"
+
+
+def test_an_approval_is_waiting_and_a_secret_is_in_no_snapshot(box, codex):
+    ask = {"cmd": "touch asked", "sandbox_permissions": "require_escalated", "justification": "the mock asks"}
+    box.write("key", "canary-5f1c\n")
+    agent = codex.agent(prompt=f"@tool exec_command {json.dumps(ask)}", secrets={"MY_TOKEN": {"file": "key"}})
+    box.fleet({"api": agent})
+    box.run("up")
+    assert box.wait("api", activity="waiting")["waiting_for"] == "permission prompt"
+    assert not [path for path in codex.config_dir.rglob("*") if path.is_file() and b"canary-5f1c" in path.read_bytes()]
+
+
+def test_a_trust_dialog_is_waiting_and_a_new_conversation_is_followed(box, codex):
+    box.fleet({"api": codex.agent(), "other": codex.agent(dir=box.repo("../untrusted").resolve())})
+    box.run("up", status=1)
+    assert box.agent("other")["waiting_for"] == "folder trust"
+    first = converse(box, codex, "first")["conversation"]
+    box.type("api", "/new")
+    second = box.wait("api", lambda row: row["conversation"] != first, activity="idle")["conversation"]
+    converse(box, codex, "second")
+    box.run("restart", "api")
+    assert box.agent("api")["conversation"] == second
