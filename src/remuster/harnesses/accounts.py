@@ -1,5 +1,46 @@
-"""A CLI's config dirs, as accounts."""
+"""A CLI's config dirs, as accounts. No login is ever opened: the CLI is asked.
+
+Everywhere, `env` is the environment that the CLI would run with, already set to the config dir by `Cli.under`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from remuster.core.reading import Window
+from remuster.system import git
+
+ASK_TIMEOUT = 20.0
 
 
-class Accounts:
-    pass
+class Accounts(ABC):
+    @abstractmethod
+    def sign_in(self, config_dir: str, env: Mapping[str, str], program: Sequence[str] = ()) -> bool | None:
+        """Whether a login or a token is there, not whether it is valid. None if that cannot be told.
+
+        `program` starts the CLI, and by default it is found on the PATH of `env`. This blocks while the CLI answers.
+        """
+
+    @abstractmethod
+    def trusts(self, config_dir: str, directory: str, env: Mapping[str, str]) -> bool | None:
+        """Whether the CLI would start in `directory` without asking about it. None if that cannot be told."""
+
+    @abstractmethod
+    def belongings(self, config_dir: str, transcript: Path, conversation: str) -> list[Path]:
+        """The files and folders that go with a transcript when it is carried to another config dir."""
+
+    def reported(self, facts: Mapping[str, Any], now: float) -> tuple[tuple[Window, ...], float | None]:
+        """The account's windows and the context's use in percent, from what the CLI gave its status line."""
+        return (), None
+
+
+def main_checkout(top: str) -> str:
+    """The repo that a linked worktree belongs to, which is what the CLIs ask about. Otherwise `top` itself."""
+    if Path(top, ".git").is_dir():
+        return top
+    try:
+        common = Path(git.ask(top, "rev-parse", "--path-format=absolute", "--git-common-dir"))
+    except git.GitError:
+        return top
+    return str(common.parent) if common.name == ".git" else top

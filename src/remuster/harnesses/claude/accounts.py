@@ -1,7 +1,74 @@
-"""A CLI's config dirs, as accounts."""
+"""Claude Code's config dirs, as accounts."""
 
-from remuster.harnesses.accounts import Accounts
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from remuster.core.reading import Window
+from remuster.harnesses.accounts import ASK_TIMEOUT, Accounts, main_checkout
+from remuster.system import git, programs
+
+
+class _Status(Struct, rename="camel"):
+    logged_in: bool
+
+
+class _Project(Struct, rename="camel"):
+    has_trust_dialog_accepted: bool = False
+
+
+class _Config(Struct):
+    """All that is decoded of `.claude.json`."""
+
+    projects: dict[str, _Project] = field(default_factory=dict)
+
+
+class _Limit(Struct):
+    used_percentage: float
+    resets_at: float | None = None
 
 
 class ClaudeAccounts(Accounts):
-    pass
+    def sign_in(self, config_dir: str, env: Mapping[str, str], program: Sequence[str] = ()) -> bool | None:
+        if "CLAUDE_CONFIG_DIR" in env and not os.path.isdir(config_dir):
+            return False  # Asking would create it.
+        try:
+            output = programs.run([*(program or ["claude"]), "auth", "status"], env=env, cwd="/", timeout=ASK_TIMEOUT)
+            return msgspec.json.decode(output.stdout, type=_Status).logged_in
+        except (programs.Failed, msgspec.MsgspecError, UnicodeDecodeError):
+            return None
+
+    def trusts(self, config_dir: str, directory: str, env: Mapping[str, str]) -> bool | None:
+        folder = config_dir if env.get("CLAUDE_CONFIG_DIR") else os.path.dirname(config_dir)
+        try:
+            projects = msgspec.json.decode(Path(folder, ".claude.json").read_bytes(), type=_Config).projects
+        except FileNotFoundError:
+            return False
+        except (OSError, msgspec.MsgspecError, UnicodeDecodeError):
+            return None
+        # A folder inherits its parents' trust, but not from beyond the root of its git repo.
+        real, top = Path(directory).resolve(), git.top_level(directory)
+        places = [str(place) for place in (real, *real.parents) if top is None or place.is_relative_to(top)]
+        places += [main_checkout(top)] if top else []
+        return any(place in projects and projects[place].has_trust_dialog_accepted for place in places)
+
+    def belongings(self, config_dir: str, transcript: Path, conversation: str) -> list[Path]:
+        """Subagents and long tool results, the checkpoints of /rewind, and the task list."""
+        kept = [Path(config_dir, folder, conversation) for folder in ("file-history", "tasks")]
+        return [path for path in (transcript.with_suffix(""), *kept) if path.exists()]
+
+    def reported(self, facts: Mapping[str, Any], now: float) -> tuple[tuple[Window, ...], float | None]:
+        limits, context = facts.get("rate_limits"), facts.get("context_window")
+        windows = []
+        for name, value in limits.items() if isinstance(limits, dict) else ():
+            try:
+                limit = msgspec.convert(value, _Limit)
+            except msgspec.ValidationError:
+                continue
+            windows.append(Window(name, round(limit.used_percentage, 1), limit.resets_at, now))
+        used = context.get("used_percentage") if isinstance(context, dict) else None
+        return tuple(windows), float(used) if isinstance(used, int | float) else None

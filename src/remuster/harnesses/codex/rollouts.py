@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import time
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from remuster.core.reading import Wall, Window
 from remuster.system import files
 
 TAIL = 4 << 20
+_HEAD = 1 << 18
 _found: dict[tuple[str, str], Path] = {}
 
 
@@ -140,3 +142,16 @@ def _take_counts(turn: Turn, event: _Payload, at: float, *, replied: bool) -> No
         )
     if replied and turn.replied_at is None and all(window.used_percent < 99 for window in turn.windows):
         turn.replied_at = at
+
+
+def descendants(path: Path, conversation: str) -> list[Path]:
+    """The rollouts of its subagents, and of theirs. Each names its parent in its first line, and is younger."""
+    found, parents = [], {conversation}
+    younger = (other for other in path.parents[3].glob("*/*/*/rollout-*.jsonl") if other.name[:27] >= path.name[:27])
+    for other in sorted(younger, key=lambda other: other.stem[-36:]):
+        with open(other, "rb") as file:
+            parent = re.search(rb'"parent_thread_id": ?"([0-9a-f-]{36})"', file.readline(_HEAD))
+        if parent and parent[1].decode() in parents and other != path:
+            found.append(other)
+            parents.add(other.stem[-36:])
+    return found
