@@ -23,7 +23,10 @@ class Reason(StrEnum):
 
 
 class Start(Struct, frozen=True, omit_defaults=True):
-    """The wish for a new run. It stands until a keeper has taken the launch."""
+    """The wish for a new run. It stands until a keeper has taken the launch.
+
+    `origin` is the account that a move goes back to if it fails.
+    """
 
     reason: Reason
     since: Stamp
@@ -31,6 +34,7 @@ class Start(Struct, frozen=True, omit_defaults=True):
     fresh: bool = False
     opening: str | None = None
     account: str | None = None
+    origin: str | None = None
 
 
 class Conversation(Struct, frozen=True, omit_defaults=True):
@@ -87,15 +91,21 @@ class Rehost(Struct, frozen=True, omit_defaults=True):
     at: Stamp
     result: RehostResult = RehostResult.FAILED
     by_hand: bool = False
+    failure: str | None = None
 
 
 class Stray(Struct, frozen=True, omit_defaults=True):
-    """The audit's signal to the reviver: this process holds the agent's conversation outside management."""
+    """The audit's signal to the reviver: this process holds the agent's conversation outside management.
+
+    `job` is its name in the CLI's daemon. `begun` once it may have been told to end, and `ended` once it has gone.
+    """
 
     conversation: Conversation
     proc: Proc
     by_hand: bool = False
     begun: bool = False
+    ended: bool = False
+    job: str | None = None
 
 
 class Recovery(Struct, frozen=True, omit_defaults=True):
@@ -104,6 +114,26 @@ class Recovery(Struct, frozen=True, omit_defaults=True):
     wall_at: float
     at: Stamp
     moved: bool = False
+    conversation: str | None = None
+    resets_at: float | None = None
+    failure: str | None = None
+
+
+class Carried(Struct, frozen=True, omit_defaults=True):
+    """The conversation came from another config dir, whose account gave its answers up to `answered_at`.
+
+    `copies` are the config dirs that keep it as it was, until it is known to work where it is now.
+    """
+
+    conversation: str
+    answered_at: float
+    copies: tuple[str, ...] = ()
+
+
+class FailedMove(Struct, frozen=True):
+    account: str
+    at: Stamp
+    why: str
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
@@ -122,6 +152,8 @@ class Record(Struct, frozen=True, omit_defaults=True):
     rehosts: tuple[Rehost, ...] = ()
     stray: Stray | None = None
     recovery: Recovery | None = None
+    carried: Carried | None = None
+    failed_move: FailedMove | None = None
     orphans: tuple[Proc, ...] = ()
     sweep: bool = False
     secrets_seen: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ from remuster.core import revival
 from remuster.core.clock import Stamp
 from remuster.core.fleet import Budget, Restart
 from remuster.core.process import Proc
-from remuster.core.record import Exit, Reason, Record, Run, Start
+from remuster.core.record import Exit, FailedMove, Reason, Record, Run, Start
 from remuster.core.words import Cause, State
 
 
@@ -105,6 +105,13 @@ def never_ran(record: Record, *, retry: bool) -> Record:
     return replace(record, run=None, start=start, revives=tuple(at for at in record.revives if at != run.began))
 
 
+def move_failed(record: Record, move: Start, why: str, now: Stamp) -> Record:
+    """The agent goes back to the account that it came from, at no cost to its budget."""
+    back = Start(Reason.RESTART, now, opening=move.opening and revival.CONTINUE, account=move.origin)
+    failed = FailedMove(move.account or "", now, why)
+    return replace(record, start=back, account=move.origin, failed_move=failed, recovery=None)
+
+
 def concluded(
     record: Record,
     ended: Exit,
@@ -118,7 +125,10 @@ def concluded(
     run = record.run
     assert run is not None
     start, gave_up = record.start, False
-    if run.ending:
+    if run.start and run.start.reason is Reason.MOVE and not run.ready and not run.ending:
+        record = move_failed(record, run.start, f"it ended there before its prompt ({ended.evidence})", now)
+        start, decision = record.start, "started again under the account that it came from"
+    elif run.ending:
         decision = f"started again ({start.reason})" if start else "left down, as asked"
     else:
         verdict = revival.verdict(restart, ended, record.revives, budget, now)
@@ -153,5 +163,6 @@ def after_reboot(record: Record, shutdown: Exit | None, refund_from: float | Non
         decision = "brought back after the reboot, at no cost to its budget"
         run = replace(record.run, exit=shutdown, decision=decision)
         record = replace(record, run=run, last_exit=shutdown, gave_up=False)
-        start = replace(start, reason=Reason.REBOOT) if start else Start(Reason.REBOOT, now)
+        if start is None or start.reason is not Reason.MOVE:  # A move keeps its way back.
+            start = replace(start, reason=Reason.REBOOT) if start else Start(Reason.REBOOT, now)
     return replace(record, start=replace(start, since=now, delay=delay) if start else None)
