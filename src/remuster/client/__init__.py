@@ -18,6 +18,7 @@ from remuster.system.home import Home, home_for, home_of, register
 R = TypeVar("R")
 T = TypeVar("T")
 _LOOK_TIMEOUT = 30.0
+_TRIES = 5
 _decode_reply = msgspec.json.Decoder(Reply).decode
 
 
@@ -52,6 +53,7 @@ class Client:
 
     def connect(self, *, start: bool, timeout: float | None = None) -> Connection | None:
         """None if no supervisor runs and none is to be started."""
+        self._home = self._home or home_of(self.file)
         if self._home:
             with contextlib.suppress(OSError):
                 return Connection(str(self._home.path), timeout)
@@ -62,7 +64,7 @@ class Client:
 
     def ask(self, request: Request[R], on_progress: Callable[[Progress], None] | None = None) -> R:
         """Starts the supervisor if the request changes something. Raises Refusal."""
-        for last_try in (False, True):
+        for tries_left in reversed(range(_TRIES)):
             connection = self.connect(start=not request.looks, timeout=_LOOK_TIMEOUT if request.looks else None)
             if connection is None:
                 from remuster.supervisor.unsupervised import answer
@@ -71,17 +73,18 @@ class Client:
             try:
                 return exchange(connection, request, on_progress)
             except SupervisorLost:
-                if last_try or not (request.looks or request.repeatable):
+                # One that was taken down or released on purpose is not started again behind the operator's back.
+                died = self.home().supervised.exists()
+                if not tries_left or not (request.looks or (request.repeatable and died)):
                     raise
             finally:
                 connection.close()
         raise AssertionError
 
-    def follow(self, request: Callable[[], Request[Any]], item: type[T], *, start: bool = False) -> Iterator[T | None]:
+    def follow(self, request: Callable[[], Request[Any]], item: type[T]) -> Iterator[T | None]:
         """The items of a request that never ends, asked anew of each supervisor. None while there is none."""
         while True:
-            connection = self.connect(start=start)
-            start = False
+            connection = self.connect(start=False)
             if connection:
                 try:
                     for reply in replies(connection, request()):

@@ -19,6 +19,7 @@ from remuster.system import processes, programs
 from remuster.system.home import Home
 
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+PLUGIN = Path(__file__).parent.parent / "plugin"
 _INTERPRETER = re.compile(r"node(js)?|bun|python[\d.]*|(ba|da|z)?sh")
 
 

@@ -1,5 +1,26 @@
-"""Waking a CLI through its own routes."""
+"""Waking a CLI through its own routes, with no key typed."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from remuster.harnesses.base import Live
 
 
-class Bell:
-    pass
+class Bell(ABC):
+    patience: float  # How long an idle CLI may take to act on a ring.
+
+    @abstractmethod
+    def reachable(self, live: Live) -> bool:
+        """Whether `ring` can work, and would open no dialog."""
+
+    @abstractmethod
+    def ring(self, live: Live, text: str, env: Mapping[str, str]) -> bool:
+        """Whether the CLI's route took the text."""
+
+    @abstractmethod
+    def heard(self, live: Live, mark: str) -> bool:
+        """Whether a text holding `mark` has reached the conversation. Raises OSError if that cannot be told."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 from remuster.keeper import runfile, wire
 
@@ -11,13 +12,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_TIMEOUT = 2.0
+_TIMEOUT = 5.0
+_COMMAND_TOLD = 2000
 # Prompts and replies stay out of the supervisor.
-_TOLD = ("session_id", "agent_id", "tool_name", "tool_use_id", "permission_mode", "rate_limits", "context_window")
+_TOLD = ("session_id", "agent_id", "tool_name", "tool_use_id", "rate_limits", "context_window")
 
 
 def _tell(home: str, event: str, payload: dict[str, Any]) -> None:
     facts = {key: payload[key] for key in _TOLD if key in payload}
+    if isinstance(arguments := payload.get("tool_input"), dict) and payload.get("tool_name") == "Bash":
+        facts["command"] = str(arguments.get("command"))[:_COMMAND_TOLD]  # To know a subagent's shell by.
     try:
         wire.ask(home, "hook", _TIMEOUT, event=event, facts=facts)
     except (OSError, ValueError):
@@ -47,6 +51,35 @@ def _run_users_status_line(command: str, data: bytes) -> None:
     os.execv("/bin/sh", ["sh", "-c", command])
 
 
+def _await_ring(home: str, run: str) -> None:
+    """Waits inside the CLI for as long as that lives. Exit status 2 wakes it with what is on stderr."""
+    import fcntl
+
+    lock = os.open(runfile.path(home, run) + ".notes", os.O_RDONLY | os.O_CREAT, 0o600)
+    for tries_left in reversed(range(5)):  # It is armed after every turn, and one is enough.
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            if not tries_left:
+                return
+            time.sleep(0.1)
+    parent = os.getppid()
+    while os.getppid() == parent:
+        try:
+            connection = wire.Connection(home, None)
+            try:
+                notice = connection.ask("bell")
+            finally:
+                connection.close()
+        except (OSError, ValueError):
+            time.sleep(0.5)
+            continue
+        if notice:
+            print(notice, file=sys.stderr)
+        sys.exit(2 if notice else 0)
+
+
 def main() -> None:
     home, mode, argument = [*sys.argv[1:], ""][:3]
     data = sys.stdin.buffer.read()
@@ -58,6 +91,9 @@ def main() -> None:
         _tell(home, "StatusLine", payload)
         if argument:
             _run_users_status_line(argument, data)
+        return
+    if mode == "bell":
+        _await_ring(home, argument)
         return
     event = str(payload.get("hook_event_name"))
     if event == "SessionStart" and argument:

@@ -22,6 +22,10 @@ class Call(ABC):
 
     pid: int | None = None
 
+    @property
+    def gone(self) -> bool:
+        return False
+
     @abstractmethod
     async def caller(self) -> Caller:
         """Raises Refusal if it cannot be told who is calling."""

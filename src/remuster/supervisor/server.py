@@ -37,6 +37,10 @@ class Connection(Call):
         with contextlib.suppress(OSError):
             self.pid = processes.peer_pid(writer.get_extra_info("socket").getsockopt)
 
+    @property
+    def gone(self) -> bool:
+        return self.writer.is_closing() or self.reader.at_eof()
+
     def ancestry(self) -> list[ProcInfo] | None:
         self._ancestry = self._ancestry or processes.ancestry(self.pid or 0)
         return self._ancestry

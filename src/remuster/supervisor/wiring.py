@@ -8,11 +8,11 @@ from remuster.system.home import Home
 
 def assemble(home: Home, store: Store) -> Parts:
     parts = build(home, store)
-    mail = bus.wire(parts)
+    buses = bus.wire(parts)
     conversations.wire(parts)
     limits.wire(parts)
     hosting.wire(parts)
-    parking.wire(parts, mail)
+    parking.wire(parts, buses.mail)
     jobs.wire(parts)
     alerts.wire(parts)
     return parts

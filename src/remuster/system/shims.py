@@ -25,9 +25,11 @@ def remuster_program(*arguments: str) -> tuple[str, ...]:
 def write_all(home: Home) -> None:
     state = f"export {STATE_VARIABLE}={shlex.quote(str(home.path.parent.parent))}\n"
     start = remuster_program("-f", home.file, "supervise", "--detach")
+    ensure = remuster_program("-f", home.file, "mcp", "--connect-only")
     scripts = {
         home.bin / "remuster": f'{state}exec {shlex.join(remuster_program())} "$@"',
         home.libexec / "start-supervisor": f"{state}exec {shlex.join(start)}",
+        home.libexec / "ensure-supervisor": f"{state}exec {shlex.join(ensure)}",
         home.libexec / "hook": f'exec {shlex.join(light_program("hook", str(home.path)))} "$@"',
         home.libexec / "relay": f'exec {shlex.join(light_program("relay", str(home.path)))} "$@"',
     }

@@ -11,7 +11,7 @@ from typing import Any
 from remuster.core.errors import Refusal
 from remuster.harnesses import arguments
 from remuster.harnesses.arguments import Argument
-from remuster.harnesses.base import UUID, Launch, Order
+from remuster.harnesses.base import PLUGIN, UUID, Launch, Order
 
 SWITCHES = frozenset(
     shlex.split(
@@ -27,7 +27,7 @@ LISTS = frozenset(
     )
 )
 CHOOSE_CONVERSATION = frozenset({"-r", "--resume", "-c", "--continue", "--session-id", "--fork-session", "--from-pr"})
-_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "StopFailure", "PermissionRequest")
+_WEEK = 7 * 86400
 
 
 def launch(order: Order, program_at: int | None) -> Launch:
@@ -53,10 +53,13 @@ def launch(order: Order, program_at: int | None) -> Launch:
     settings = _settings(order, _users_settings(given, order.spec.workdir))
     goes_on = order.first and any(one.flag != "--session-id" for one in chosen)
     message = "\n\n".join(filter(None, [*own_prompt, order.opening if goes_on else order.message]))
+    relay = {"type": "stdio", "command": str(order.home.libexec / "relay"), "alwaysLoad": True}
     argv = (
         *order.command[:cut],
         *arguments.joined(options),
         *choice,
+        *("--mcp-config", json.dumps({"mcpServers": {"remuster": relay}})),
+        *("--plugin-dir", str(PLUGIN)),
         *("--settings", settings_file),
         *(("--", message) if message else ()),
     )
@@ -95,7 +98,9 @@ def _users_settings(given: list[Argument], directory: str) -> dict[str, Any]:
         raise Refusal("bad-command", f"its --settings file {value} cannot be read: {error.strerror}") from None
     except ValueError:
         settings = None
-    if not isinstance(settings, dict) or not isinstance(settings.get("hooks", {}), dict):
+    if not isinstance(settings, dict) or not all(
+        isinstance(settings.get(key, {}), dict) for key in ("hooks", "permissions")
+    ):
         raise Refusal("bad-command", "its --settings is not a JSON object of settings")
     return settings
 
@@ -113,12 +118,26 @@ def _users_status_line(order: Order, settings: dict[str, Any]) -> dict[str, Any]
 
 
 def _settings(order: Order, users: dict[str, Any]) -> dict[str, Any]:
-    hook = str(order.home.libexec / "hook")
-    hooks = dict(users.get("hooks", {}))
-    for event in _EVENTS:
-        ours = {"hooks": [{"type": "command", "command": shlex.join([hook, "event", order.run]), "timeout": 10}]}
-        hooks[event] = [*hooks.get(event, ()), ours]
+    def command(*words: str, **options: object) -> dict[str, Any]:
+        return {
+            "type": "command",
+            "command": "exec " + shlex.join([str(order.home.libexec / "hook"), *words]),
+            **options,
+        }
+
+    tell = command("event", order.run, timeout=10)
+    label = {"rewakeSummary": "remuster", "rewakeMessage": "A notice from remuster, the fleet's supervisor:"}
+    bell = command("bell", order.run, asyncRewake=True, timeout=_WEEK, **label)
+    ours: dict[str, dict[str, Any]] = {event: {"hooks": [tell]} for event in ("UserPromptSubmit", "PermissionRequest")}
+    ours |= {event: {"hooks": [tell, bell]} for event in ("SessionStart", "Stop", "StopFailure")}
+    ours["PreToolUse"] = {"matcher": "Bash|mcp__remuster__.*", "hooks": [tell]}
+    hooks = users.get("hooks", {})
+    hooks = hooks | {event: [*hooks.get(event, ()), entry] for event, entry in ours.items()}
+    permissions = users.get("permissions", {})
+    permissions = permissions | {
+        "allow": [*permissions.get("allow", ()), "mcp__remuster", "Skill(remuster:fleet-restart)"]
+    }
     # A status line given here replaces the user's, so ours runs theirs.
     theirs = _users_status_line(order, users)
-    line = theirs | {"type": "command", "command": shlex.join([hook, "status-line", theirs.get("command", "")])}
-    return users | {"hooks": hooks, "statusLine": line}
+    line = theirs | command("status-line", theirs.get("command", ""))
+    return users | {"hooks": hooks, "permissions": permissions, "statusLine": line}

@@ -1,5 +1,6 @@
 """The flags that put a user's Codex command under supervision."""
 
+import json
 import re
 import shlex
 
@@ -42,5 +43,8 @@ def launch(order: Order, program_at: int | None) -> Launch:
         choice = []  # Codex chooses the id, and a conversation that was never prompted cannot be resumed.
 
     text = "\n\n".join(filter(None, [*words, message]))
-    argv = (*order.command[:cut], *choice, *arguments.joined(options), *_OURS, *(("--", text) if text else ()))
+    relay = json.dumps(str(order.home.libexec / "relay"), ensure_ascii=False)  # A JSON string is a TOML one too.
+    server = f'{{command={relay}, default_tools_approval_mode="approve", startup_timeout_sec=60, tool_timeout_sec=300}}'
+    ours = (*_OURS, "-c", f"mcp_servers.remuster={server}")
+    argv = (*order.command[:cut], *choice, *arguments.joined(options), *ours, *(("--", text) if text else ()))
     return Launch(argv, conversation=conversation)

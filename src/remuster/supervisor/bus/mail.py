@@ -1,5 +1,140 @@
-"""Mail."""
+"""The mailboxes. What this class says of them is on disk."""
+
+import asyncio
+import os
+import sqlite3
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from remuster.api.bus import LONGEST_TEXT
+from remuster.core.errors import Refusal, did_you_mean
+from remuster.core.words import EVERYONE, OPERATOR, SUPERVISOR, Listening
+from remuster.store import messages
+from remuster.store.messages import Mailbox, Stored
+from remuster.store.writer import Store
+from remuster.supervisor.config import Config
+from remuster.supervisor.roster import Roster
+from remuster.supervisor.waiting import Pulse
+
+_PRUNE_EVERY = 600.0
+_EMPTY = Mailbox()
 
 
 class Mail:
-    pass
+    """`changed` fires for any mailbox or listener, and `listeners` are told whose mailbox has changed."""
+
+    listening: Callable[[str], Listening]
+
+    def __init__(self, store: Store, config: Config, roster: Roster) -> None:
+        self._store = store
+        self._config = config
+        self._roster = roster
+        self._boxes = messages.mailboxes(store.db)
+        self._pulses: dict[str, Pulse] = {}
+        self.changed = Pulse()
+        self.listeners: list[Callable[[str], None]] = []
+
+    def box(self, owner: str) -> Mailbox:
+        return self._boxes.get(owner, _EMPTY)
+
+    def unread(self, owner: str) -> int:
+        return self.box(owner).unread
+
+    def pulse(self, owner: str) -> Pulse:
+        return self._pulses.get(owner) or self._pulses.setdefault(owner, Pulse())
+
+    def require_known(self, name: str, action: str, *, or_has_mail: bool = False) -> None:
+        agent = self._roster.agents.get(name)
+        if name != OPERATOR and not (agent and agent.listed) and not (or_has_mail and name in self._boxes):
+            hint = did_you_mean(name, [OPERATOR, *self._config.fleet.agents]) or "; `remuster status` lists the agents"
+            raise Refusal("unknown-agent", f"cannot {action} {name}: there is no one of that name{hint}")
+
+    def _owners(self, sender: str, recipient: str) -> list[str]:
+        if recipient != EVERYONE:
+            self.require_known(recipient, "send to")
+            return [recipient]
+        everyone = [agent.name for agent in self._roster.listed()] + ([] if sender == SUPERVISOR else [OPERATOR])
+        return [name for name in everyone if name != sender]
+
+    async def post(self, sender: str, recipient: str, text: str, key: str | None = None) -> int:
+        """Returns the message's id once it is on disk. A `key` that this sender has used gives the first one's id."""
+        if not text.strip():
+            raise Refusal("empty-message", "cannot send an empty message")
+        if (size := len(text.encode())) > LONGEST_TEXT:
+            advice = "put it in a file and send the file's path"
+            raise Refusal("too-long", f"cannot send {size:,} bytes: the most is {LONGEST_TEXT:,} (16 KiB); {advice}")
+        owners = self._owners(sender, recipient)
+        draft = Stored(f"{sender}:{key or os.urandom(12).hex()}", 0, sender, recipient, text, time.time())
+
+        def work(db: sqlite3.Connection) -> tuple[Stored, dict[str, int]]:
+            if earlier := messages.find(db, draft.key):
+                return earlier, {}
+            message = replace(draft, id=messages.next_number(db))
+            return message, messages.insert(db, message, owners)
+
+        # Shielded, because the counts below must follow the disk even if the caller is cancelled.
+        message = await asyncio.shield(self._deliver(work))
+        if (message.recipient, message.text) != (recipient, text):
+            raise Refusal("key-used", f"cannot send: the key {key} was used for another message")
+        return message.id
+
+    async def _deliver(self, work: Callable[[sqlite3.Connection], tuple[Stored, dict[str, int]]]) -> Stored:
+        message, places = await self._store.transact(work)
+        for owner, place in places.items():
+            box = self.box(owner)
+            self._set(owner, Mailbox(max(box.last, place), box.cursor))
+        return message
+
+    def _set(self, owner: str, box: Mailbox) -> None:
+        self._boxes[owner] = box
+        for pulse in (self.pulse(owner), self.changed, self._roster.changed):
+            pulse.fire()
+        for listener in self.listeners:
+            listener(owner)
+
+    async def withdraw(self, recipient: str, sender: str, text: str) -> None:
+        """Takes back an order that is still unread and no longer holds. A note stands in its place."""
+        note = "An order that you had not read yet no longer holds, and has been withdrawn. There is nothing to do."
+        instead = Stored(f"{sender}:{os.urandom(12).hex()}", 0, sender, recipient, note, time.time())
+        if self.unread(recipient):
+            await self._store.transact(lambda db: messages.replace_unread(db, recipient, text, instead))
+
+    def page(self, owner: str, limit: int) -> list[Stored]:
+        box = self.box(owner)
+        return messages.page(self._store.db, owner, box.cursor, min(limit, box.unread))
+
+    async def advance(self, owner: str, through: int) -> None:
+        async def advance() -> None:
+            await self._store.transact(lambda db: messages.advance(db, owner, through))
+            box = self.box(owner)
+            self._set(owner, Mailbox(box.last, max(box.cursor, through)))
+
+        if self.box(owner).cursor < through <= self.box(owner).last:
+            await asyncio.shield(advance())
+
+    def history(self, owner: str | None, limit: int | None) -> list[Stored]:
+        return messages.history(self._store.db, owner, limit)
+
+    async def until_read(self, sender: str, key: str) -> None:
+        """Returns once everyone it went to has read it. The operator is not waited for on a broadcast."""
+        places = messages.places(self._store.db, f"{sender}:{key}")
+        for owner, place in places.items():
+            while self.box(owner).cursor < place and (owner != OPERATOR or len(places) == 1):
+                await self.pulse(owner).next()
+
+    async def prune_for_ever(self) -> None:
+        while True:
+            for owner in list(self._boxes):
+                await self._prune(owner)
+            await asyncio.sleep(_PRUNE_EVERY)
+
+    async def _prune(self, owner: str) -> None:
+        def work(db: sqlite3.Connection) -> None:
+            messages.prune(db, owner, doomed)
+
+        while not self._store.trouble and (
+            doomed := messages.prunable(self._store.db, owner, self.box(owner), time.time())
+        ):
+            await self._store.transact(work)

@@ -1,0 +1,102 @@
+"""Mail, and who is listening for it."""
+
+from msgspec import Struct, field
+
+from remuster.api.base import Request
+from remuster.core.roles import Caller
+from remuster.core.words import Listening
+
+LONGEST_TEXT = 16 * 1024
+PAGE = 10
+LARGEST_PAGE = 1000
+
+
+class WhoAmI(Request[Caller], frozen=True, tag="whoami"):
+    looks = True
+
+
+class Message(Struct, frozen=True):
+    id: int
+    sender: str = field(name="from")
+    to: str
+    text: str
+    at: str
+
+
+class Sent(Struct, frozen=True):
+    id: int
+
+
+class Send(Request[Sent], frozen=True, tag="send"):
+    """A send that is made again with the same `key` is stored once. With `wait`, it returns once the mail is read."""
+
+    repeatable = True
+    to: str
+    text: str
+    key: str
+    wait: bool = False
+    timeout: float | None = None
+
+
+class Page(Struct, frozen=True):
+    messages: list[Message]
+    remaining_pending: int
+
+
+class Offer(Struct, frozen=True):
+    """A page that stays unread until `through` is confirmed."""
+
+    page: Page
+    through: int
+
+
+class Receive(Request[Offer], frozen=True, tag="receive"):
+    repeatable = True
+    limit: int = PAGE
+
+
+class Confirm(Request[None], frozen=True, tag="receive.confirm"):
+    repeatable = True
+    through: int
+
+
+class History(Struct, frozen=True):
+    messages: list[Message]
+
+
+class ReadHistory(Request[History], frozen=True, tag="mail"):
+    looks = True
+    name: str | None = None
+    limit: int | None = None
+
+
+class Waiting(Struct, frozen=True):
+    name: str
+    pending: int
+
+
+class Pending(Request[Waiting], frozen=True, tag="pending"):
+    looks = True
+
+
+class Watch(Request[None], frozen=True, tag="watch"):
+    """Sends `Waiting` if mail is unread, and again whenever more comes, for ever."""
+
+
+class Liveness(Struct, frozen=True):
+    name: str
+    status: Listening
+    evidence: str
+
+
+class CheckLive(Request[Liveness], frozen=True, tag="check-live"):
+    looks = True
+    name: str | None = None
+
+
+class AwaitRing(Request[str | None], frozen=True, tag="bell"):
+    """From a hook that waits inside a CLI. The result is the notice to wake it with, or None if it is to give up."""
+
+
+class ServeMcp(Request[None], frozen=True, tag="mcp"):
+    """After one item, the connection carries MCP in both directions."""

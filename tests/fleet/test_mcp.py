@@ -1,0 +1,69 @@
+import asyncio
+import json
+import subprocess
+
+import psutil
+import pytest
+from mcp import Client, StdioServerParameters
+
+from tests.rig.box import REMUSTER, SLEEP, alive
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_the_sdks_client_uses_the_tools_and_goes_on_across_a_supervisors_death(box, mode):
+    box.fleet({"api": SLEEP})
+    box.run("up")
+    pid = box.agent("api")["pid"]
+
+    async def use():
+        server = StdioServerParameters(command=REMUSTER, args=["mcp"], env=box.env, cwd=box.dir)
+        async with Client(server, mode=mode) as client:
+
+            async def call(tool, **arguments):
+                result = await client.call_tool(tool, arguments)
+                assert result.is_error == ("error" in result.structured_content)
+                return json.loads(result.content[0].text)
+
+            assert {"whoami", "receive", "task_claim", "stop"} <= {
+                tool.name for tool in (await client.list_tools()).tools
+            }
+            assert "remaining_pending" in client.instructions
+            assert await call("whoami") == {"name": "operator", "role": "operator"}
+            for text in ("one", "two"):
+                await call("send", to="operator", text=text)
+            assert (await call("receive", limit=1))["remaining_pending"] == 1
+            assert (await call("send", to="nobody", text="x"))["error"]["code"] == "unknown-agent"
+            assert (await call("send", to="api"))["error"]["code"] == "usage"
+            assert (await call("task_claim", id=(await call("task_add", title="t"))["id"]))["agent"] == "operator"
+
+            box.kill_supervisor()
+            assert [message["text"] for message in (await call("receive"))["messages"]] == ["two"]
+            assert (await call("status"))["agents"][0]["pid"] == pid
+            await call("stop", name="api")
+
+    asyncio.run(use())
+    assert not alive(pid)
+
+
+def test_a_member_has_the_same_permissions_as_on_the_command_line(box):
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    lines = [
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/list"},
+        {"id": 3, "method": "tools/call", "params": {"name": "stop", "arguments": {"name": "web"}}},
+    ]
+    box.write("requests", "not json\n" + "".join(json.dumps({"jsonrpc": "2.0", **line}) + "\n" for line in lines))
+    box.fleet({"api": box.obedient(), "web": SLEEP})
+    box.run("up")
+    replies = {
+        one["id"]: one["result"]
+        for one in map(json.loads, box.as_agent("api", "remuster mcp <requests").stdout.splitlines())
+    }
+    assert "stop" not in {tool["name"] for tool in replies[2]["tools"]}
+    assert replies[3]["structuredContent"]["error"]["code"] == "not-permitted"
+
+    relay = box.spawn([REMUSTER, "mcp"], stdin=subprocess.PIPE)
+    print(json.dumps({"jsonrpc": "2.0", **lines[0]}), file=relay.stdin, flush=True)
+    assert json.loads(relay.stdout.readline())["result"]["serverInfo"]["name"] == "remuster"
+    assert psutil.Process(relay.pid).memory_info().rss < 15 << 20
