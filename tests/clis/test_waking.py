@@ -100,6 +100,8 @@ def test_mail_wakes_codex_and_its_claim_records_its_conversation(box, codex):
     box.fleet({"api": codex.agent()})
     box.run("task", "add", "the work")
     box.run("up")
+    box.run("send", "api", "its first prompt", "--wait", "--timeout", "60s")
+    box.wait("api", activity="idle")
     box.tmux("send-keys", "-t", box.pane("api"), "-l", "my draft")
     box.run("send", "api", "take task 1")
     (task,) = until(

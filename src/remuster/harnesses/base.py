@@ -78,10 +78,6 @@ class Harness(ABC):
     def read(self, live: Live) -> Reading:
         """Never raises: what cannot be read is unknown."""
 
-    def exit_line(self, title: str, screen: Screen) -> str | None:
-        """What to type to end the CLI gracefully, if the screen shows an idle, empty prompt. None means SIGTERM."""
-        return None
-
 
 class Cli(Harness):
     """An agent CLI that keeps conversations in a config dir."""
@@ -95,7 +91,7 @@ class Cli(Harness):
     history: History
     accounts: Accounts
     bell: Bell
-    types_to_exit = False
+    exit_line: str | None = None  # What ends it gracefully, where SIGTERM does not.
     reads_title = False
     reports_version = False
     leaves_record_on_hangup = False
@@ -139,6 +135,10 @@ class Cli(Harness):
             if self.is_program(argv) and not self.is_script(argv):
                 return candidate
         raise LookupError  # Raised and not returned, so that it is not cached.
+
+    def at_empty_prompt(self, screen: Screen) -> bool:
+        """Whether keys would go to an empty prompt, and not to a draft or a dialog. Where unsure, they would not."""
+        return False
 
     def installed_version(self, command: Sequence[str], env: Mapping[str, str], directory: str) -> str | None:
         """The version that `command` would start now."""

@@ -17,6 +17,10 @@ class Bell(ABC):
     def reachable(self, live: Live) -> bool:
         """Whether `ring` can work, and would open no dialog."""
 
+    def needs_typing(self, live: Live) -> bool:
+        """Whether the CLI's own route is closed for now, in a way that one typed notice opens."""
+        return False
+
     @abstractmethod
     def ring(self, live: Live, text: str, env: Mapping[str, str]) -> bool:
         """Whether the CLI's route took the text."""

@@ -1,10 +1,18 @@
 """Any command. Nothing is known of it but that it runs."""
 
+import re
+
 from remuster.core.fleet import PLAIN
+from remuster.core.process import Family, Proc, Screen
 from remuster.core.reading import Reading
 from remuster.harnesses.base import Harness, Launch, Live, Order
+from remuster.system import processes
+from remuster.system.tmux import plain_text
 
 _RUNNING = Reading(ready=True)
+_SHELL = re.compile(r"-?(ba|da|z|k|c|tc|fi|a)?sh")
+_PROMPT = re.compile(r"[\s│|]*([\w-]{0,24} ?(>{1,3}|[›❯»]))?\s*")
+_QUESTION = re.compile(r"\[y/n\]|\(y/n\)|\(y\)es|yes/no|to confirm|password|passphrase|\?\s*$", re.IGNORECASE)
 
 
 class Plain(Harness):
@@ -15,3 +23,26 @@ class Plain(Harness):
 
     def read(self, live: Live) -> Reading:
         return _RUNNING
+
+
+def at_empty_prompt(screen: Screen) -> bool:
+    """The cursor is on a blank line or just after a bare prompt, and no question stands on or above that line."""
+    lines = [plain_text(line) for line in screen.lines[: screen.cursor_y + 1]]
+    if screen.in_mode or len(lines) <= screen.cursor_y:
+        return False
+    line = lines[-1].rstrip(" │|")
+    recent = [text for text in lines if text.strip()][-2:]
+    return bool(_PROMPT.fullmatch(line)) and screen.cursor_x <= len(line) + 1 and not any(map(_QUESTION.search, recent))
+
+
+def is_bare_shell(proc: Proc) -> bool:
+    """Whether a shell that takes commands may be what reads the keys."""
+    try:
+        newest = Family(processes.table()).tree([proc])[-1:]
+    except OSError:
+        return True
+    for reader in {proc, *newest}:
+        argv = processes.command_line(reader.pid)
+        if not argv or (_SHELL.fullmatch(argv[0].rpartition("/")[2]) and all(word[:1] == "-" for word in argv[1:])):
+            return True
+    return False

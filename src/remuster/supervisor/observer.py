@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from remuster import harnesses
+from remuster.core import walls
 from remuster.core.fleet import PLAIN
 from remuster.core.reading import Reading
 from remuster.core.record import Conversation, Run
@@ -139,7 +140,7 @@ class Observer:
             bool(known and known.spoken),
             pane.title if pane else None,
         )
-        reading = harnesses.get(present.harness).read(live)
+        reading = walls.own(harnesses.get(present.harness).read(live), agent.record.carried)
         run = agent.record.open_run
         if run and not run.ready and not reading.ready and (dialog := self._dialogs.get(run.id)):
             return replace(reading, activity=Activity.WAITING, waiting_for=dialog)

@@ -72,7 +72,7 @@ def build(home: Home, store: Store) -> Parts:
     leads = Leads(store, config, roster, panes, journal)
     callers = Callers(home, roster, panes, leads)
     observer = Observer(home, roster, panes, exits, journal, supervising=store.writable)
-    stopper = Stopper(store, roster, panes, exits)
+    stopper = Stopper(store, roster, panes, exits, observer)
     judge = Judge(home, store, config, roster, observer, stopper, panes, journal)
     reboot = Reboot(home, store, roster, judge, journal)
     preparer = Preparer(home, config, environments)

@@ -1,7 +1,6 @@
 """Ending processes. Nothing is signalled that has not just been found under an agent, by its full identity."""
 
 import asyncio
-import contextlib
 import signal
 from collections.abc import Iterable
 
@@ -14,11 +13,12 @@ from remuster.core.process import Family, Proc, ProcInfo
 from remuster.core.record import Run
 from remuster.store.writer import Store
 from remuster.supervisor.exits import Exits
+from remuster.supervisor.observer import Observer
 from remuster.supervisor.panes import Panes
 from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.typist import type_line
 from remuster.supervisor.waiting import Shared
 from remuster.system import lineage, processes
-from remuster.system.tmux import TmuxError
 
 _AFTER_KILL = 10.0
 _ORPHAN_GRACE = 2.0
@@ -33,11 +33,12 @@ def is_spared(row: ProcInfo) -> bool:
 
 
 class Stopper:
-    def __init__(self, store: Store, roster: Roster, panes: Panes, exits: Exits) -> None:
+    def __init__(self, store: Store, roster: Roster, panes: Panes, exits: Exits, observer: Observer) -> None:
         self._store = store
         self._roster = roster
         self._panes = panes
         self._exits = exits
+        self._observer = observer
         self._lineage = lineage.Lineage(is_spared)
         self._family = Shared(self._read_family)
 
@@ -90,26 +91,14 @@ class Stopper:
         if not run.keeper:  # With no keeper to collect them, they must be on disk before their parent goes.
             self._roster.update(agent, replace(agent.record, orphans=tuple(tree)))
             await self._store.synced()
-        if await self._ask_to_exit(run):
+        line = None if run.harness == PLAIN else harnesses.cli(run.harness).exit_line
+        if line and await type_line(self._panes, self._observer, agent, line):
             await self._exits.gone([run.proc], min(timeout, 5))
         deadline = asyncio.get_running_loop().time() + timeout
         if run.harness != PLAIN and _terminate(run.proc):  # A CLI ends its own tools, and writes down that it did.
             await self._exits.gone([run.proc], timeout)
         await self.end_all([*roots, *tree], run.keeper, deadline - asyncio.get_running_loop().time())
         await self.dismiss(run)
-
-    async def _ask_to_exit(self, run: Run) -> bool:
-        harness = harnesses.get(run.harness)
-        if run.harness == PLAIN or not harnesses.cli(run.harness).types_to_exit or run.pane is None:
-            return False
-        pane = self._panes.by_ref.get(run.pane) if await self._panes.scan() else None
-        screen = await self._panes.read(run.pane) if pane else None
-        if pane is None or screen is None or (line := harness.exit_line(pane.title, screen)) is None:
-            return False
-        with contextlib.suppress(TmuxError):
-            await asyncio.to_thread(self._panes.tmux(run.pane.socket).type, run.pane, line)
-            return True
-        return False
 
     async def sweep(self, agent: Agent) -> None:
         """Ends what an ended run left behind."""

@@ -39,7 +39,7 @@ class Codex(Cli):
     history = CodexHistory()
     accounts = CodexAccounts()
     bell = CodexBell()
-    types_to_exit = True
+    exit_line = "/exit"
     reads_title = True
     leaves_record_on_hangup = True
 
@@ -91,13 +91,12 @@ class Codex(Cli):
             context_percent=turn.context_percent,
         )
 
-    def exit_line(self, title: str, screen: Screen) -> str | None:
-        if not title.startswith("Ready |") or screen.in_mode or screen.cursor_x != 2:
-            return None
-        line = screen.lines[screen.cursor_y] if screen.cursor_y < len(screen.lines) else ""
+    def at_empty_prompt(self, screen: Screen) -> bool:
+        if screen.in_mode or screen.cursor_x != 2 or screen.cursor_y >= len(screen.lines):
+            return False
         # An empty prompt shows a dim hint. A draft, with the cursor at its start, is not dim.
-        before_hint = re.split(r"\x1b\[(?:\d+;)?2m", line, maxsplit=1)
-        return "/exit" if len(before_hint) == 2 and plain_text(before_hint[0]) == "› " else None
+        before_hint = re.split(r"\x1b\[(?:\d+;)?2m", screen.lines[screen.cursor_y], maxsplit=1)
+        return len(before_hint) == 2 and plain_text(before_hint[0]) == "› "
 
     def is_headless(self, argv: Sequence[str]) -> bool:
         return bool({"exec", "e", "review"} & set(argv[1:3]))

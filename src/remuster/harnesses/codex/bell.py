@@ -26,6 +26,13 @@ class CodexBell(Bell):
     def reachable(self, live: Live) -> bool:
         return live.conversation is not None
 
+    def needs_typing(self, live: Live) -> bool:
+        """Nothing can be queued for a conversation until its first prompt has made its rollout."""
+        try:
+            return live.conversation is not None and rollouts.find(live.config_dir, live.conversation) is None
+        except OSError:
+            return False
+
     def ring(self, live: Live, text: str, env: Mapping[str, str]) -> bool:
         if live.conversation is None:
             return False

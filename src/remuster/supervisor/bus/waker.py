@@ -17,13 +17,13 @@ from remuster.core.words import Activity, Role
 from remuster.harnesses.base import Live
 from remuster.harnesses.bell import Bell
 from remuster.supervisor.bus.mail import Mail
-from remuster.supervisor.bus.typist import Typist
 from remuster.supervisor.environments import Environments
 from remuster.supervisor.journal import Journal
 from remuster.supervisor.observer import Observer
 from remuster.supervisor.panes import Panes
 from remuster.supervisor.roster import Agent, Present, Roster
 from remuster.supervisor.router import Call, Router
+from remuster.supervisor.typist import type_line
 from remuster.supervisor.waiting import spawn
 
 _TYPED_PATIENCE = 20.0
@@ -37,6 +37,7 @@ class _Ringing:
     cursor: int
     rings: Rings
     mark: str = ""
+    refused: int = 0
 
 
 class Waker:
@@ -48,7 +49,7 @@ class Waker:
         self._environments = environments
         self._journal = journal
         self._mail = mail
-        self._typist = Typist(panes)
+        self._panes = panes
         self._waiters: dict[str, asyncio.Future[str | None]] = {}
         self._ringing: dict[str, _Ringing] = {}
         self._tending: set[str] = set()
@@ -64,7 +65,7 @@ class Waker:
 
     def can_wake(self, agent: Agent) -> bool:
         present, ringing = agent.present, self._current(agent)
-        if present is None or (ringing and ringing.rings.lost >= waking.MOST_LOST):
+        if present is None or (ringing and max(ringing.rings.lost, ringing.refused) >= waking.MOST_LOST):
             return False
         if present.harness == PLAIN:
             return _has_route(agent)
@@ -86,6 +87,8 @@ class Waker:
         if waiter and not waiter.done() and not (avoid_hook and bell.reachable(live)):
             waiter.set_result(text)
             return True
+        if bell.needs_typing(live):
+            return await type_line(self._panes, self._observer, agent, text)
         return await asyncio.to_thread(bell.ring, live, text, self._environments.clean)
 
     async def _await_ring(self, call: Call, request: AwaitRing) -> str | None:
@@ -146,12 +149,15 @@ class Waker:
             return 0
         mark = f"remuster {os.urandom(3).hex()}"
         if present.harness == PLAIN:
-            taken = await self._typist.type(present, _notice(mark, box.unread, "run `remuster receive`"))
+            text = _notice(mark, box.unread, "run `remuster receive`")
+            taken = await type_line(self._panes, self._observer, agent, text)
         else:
             text = _notice(mark, box.unread, "call the remuster receive tool, or run `remuster receive`")
             taken = await self.nudge(agent, text, avoid_hook=ringing.rings.lost > 0)
-        if not taken:
-            return 2
+        if not taken:  # A draft or a dialog is in the way, or the route is not up yet.
+            ringing.refused = min(ringing.refused + 1, 30)
+            return ringing.refused
+        ringing.refused = 0
         ringing.rings, ringing.mark = waking.rung(ringing.rings, box.last, time.monotonic()), mark
         return 0
 
