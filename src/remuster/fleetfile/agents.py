@@ -24,8 +24,8 @@ def repos(patterns: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(path for path in matches if os.path.lexists(os.path.join(path, ".git"))))
 
 
-def name_for(directory: str) -> str:
-    return re.sub(r"[^\w.-]+", "-", os.path.basename(directory)).strip(".-")[:64] or "agent"
+def name_for(directory: str, otherwise: str = "agent") -> str:
+    return re.sub(r"[^\w.-]+", "-", os.path.basename(directory)).strip(".-")[:64] or otherwise
 
 
 class Agents:

@@ -75,6 +75,8 @@ def _value(node: Node, kind: types.Type, path: str, problems: Problems) -> Any:
         # A section whose entries have all been commented out.
         if "empty" not in families and "a single value" not in families:
             return Table(node.line) if "a mapping" in families else []
+        if path == "notify":
+            return []
     if given not in families:
         wanted = " or ".join(_wanted(option) for option, _ in options if not isinstance(option, types.NoneType))
         raise _Mismatch(f"must be {wanted}, and is {given}")

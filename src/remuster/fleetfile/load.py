@@ -39,6 +39,8 @@ def parse(data: bytes, file: str) -> Fleet:
     agents = Agents(top, accounts, problems)
     agents.read(discover)
     socket = top.table("tmux").get("socket", f"remuster-{name}")
+    notify = top.get("notify", [])
+    receivers = notify if isinstance(notify, list) else [notify]
     fleet = Fleet(
         name=name,
         file=file,
@@ -50,7 +52,7 @@ def parse(data: bytes, file: str) -> Fleet:
         rehosts=_budget(top.table("policy").table("rehosts"), 1, problems),
         lead_prefix=top.get("lead_prefix"),
         discover=discover,
-        notify=tuple(_receiver(entry, top.line_of("notify"), problems) for entry in top.get("notify", ())),
+        notify=tuple(_receiver(entry, top.line_of("notify"), problems) for entry in receivers),
         cluster=_cluster(top["cluster"], problems) if "cluster" in top else None,
         digest=hashlib.sha256(repr(top).encode()).hexdigest()[:16],
     )

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from remuster.core.errors import Refusal
-from remuster.system.home import Home, known_homes
+from remuster.system.home import Home, home_of, known_homes
 
 FILE_NAME = "remuster.yaml"
 FILE_VARIABLE = "REMUSTER_FILE"
@@ -14,7 +14,8 @@ def locate(given: str | None) -> str:
     """The file's real path. It may be gone, if a fleet is still known by it."""
     if chosen := given or os.environ.get(FILE_VARIABLE):
         path = os.path.realpath(os.path.expanduser(chosen))
-        return os.path.realpath(os.path.join(path, FILE_NAME)) if os.path.isdir(path) else path
+        inside = os.path.realpath(os.path.join(path, FILE_NAME))
+        return inside if os.path.isdir(path) or (not os.path.exists(path) and home_of(inside)) else path
     try:
         here = Path.cwd()
     except OSError:

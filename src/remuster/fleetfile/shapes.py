@@ -23,9 +23,8 @@ Name = Annotated[str, _text(NAME_PATTERN, NAME_RULE)]
 Variable = Annotated[str, _text(r"^[A-Za-z_][A-Za-z0-9_]*$", "a variable's name has letters, digits and '_'")]
 Line = Annotated[str, _text(r"^[^\x00-\x1f\x7f-\x9f]+$", "write one line of text")]
 Label = Annotated[str, _text(r"^[^\x00-\x1f\x7f-\x9f]{1,200}$", "write one line of at most 200 characters")]
-Branch = Annotated[
-    str, _text(r"^(?![-/.])(?!.*(\.\.|//|@\{|/\.))[^\x00-\x20\x7f~^:?*\[\\]+(?<![/.])$", "write a git branch's name")
-]
+BRANCH_PATTERN = r"^(?![-/.])(?!.*(\.\.|//|@\{|/\.))[^\x00-\x20\x7f~^:?*\[\\]+(?<![/.])$"
+Branch = Annotated[str, _text(BRANCH_PATTERN, "write a git branch's name")]
 Duration = Annotated[
     str,
     Meta(
@@ -127,7 +126,7 @@ class FleetFile(Shape):
     accounts: dict[Name, Account | None] | UnsetType = UNSET
     policy: Policy | UnsetType = UNSET
     tmux: Tmux | UnsetType = UNSET
-    notify: list[Line | Receiver] | UnsetType = UNSET
+    notify: Annotated[list[Line | Receiver] | Line | Receiver, _is("Where alerts go.")] | UnsetType = UNSET
     cluster: Cluster | UnsetType = UNSET
 
 

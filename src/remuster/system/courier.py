@@ -1,0 +1,114 @@
+"""Carries alerts to one receiver, as a process of its own.
+
+So a receiver that hangs or crashes cannot touch the supervisor, apprise never adds to its memory, and a delivery
+outlives a supervisor that ends. The parcel comes on stdin, because a URL is a secret and argv is public.
+"""
+
+import contextlib
+import importlib.util
+import logging
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct, field
+
+from remuster.core.fleet import Receiver, SecretRef
+from remuster.system import programs, secrets
+
+TIMEOUT = 30
+NO_APPRISE = "apprise is not installed; install remuster with its extra, as `remuster[notify]`"
+
+
+class Parcel(Struct, frozen=True):
+    """A command is run once for each of `events`, and a URL gets `title` and `body`. A secret is read with `source`."""
+
+    receiver: Receiver
+    directory: str
+    title: str
+    body: str
+    events: tuple[bytes, ...]
+    source: dict[str, str] = field(default_factory=dict)
+
+
+class Receipt(Struct, frozen=True):
+    """`failure` is in remuster's own words. `retry` only where the alerts are known not to have arrived."""
+
+    failure: str | None = None
+    retry: bool = False
+    taken: int = 0  # How many of the events a command took before it failed.
+
+
+def has_apprise() -> bool:
+    return importlib.util.find_spec("apprise") is not None
+
+
+def dispatch(parcel: Parcel, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    """Returns once a courier has the parcel. Raises OSError."""
+    argv = [sys.executable, "-E", "-P", "-m", __spec__.name]
+    pipe, null = subprocess.PIPE, subprocess.DEVNULL
+    courier = subprocess.Popen(argv, env=env, cwd="/", stdin=pipe, stdout=pipe, stderr=null, start_new_session=True)
+    assert courier.stdin is not None
+    with contextlib.suppress(BrokenPipeError), courier.stdin:  # If it has died, its receipt says so.
+        courier.stdin.write(msgspec.json.encode(parcel))
+    return courier
+
+
+def receipt(courier: subprocess.Popen[bytes]) -> Receipt:
+    assert courier.stdout is not None
+    with courier:
+        answer = courier.stdout.read()
+    try:
+        return msgspec.json.decode(answer, type=Receipt)
+    except msgspec.MsgspecError:
+        if courier.returncode == -signal.SIGALRM:
+            return Receipt(f"it did not answer within {TIMEOUT}s")
+        return Receipt(f"the delivery ended with status {courier.returncode}", retry=True)
+
+
+def _run(command: tuple[str, ...], parcel: Parcel) -> Receipt:
+    for taken, event in enumerate(parcel.events):
+        program = programs.find(command[0], parcel.directory, os.environ.get("PATH"))
+        if program is None:
+            return Receipt(f"{command[0]} is not installed or not on PATH", True, taken)
+        try:
+            output = programs.run([program, *command[1:]], cwd=parcel.directory, stdin=event + b"\n", timeout=TIMEOUT)
+        except programs.Failed as error:  # It may have acted on this event, so only the later ones are owed.
+            return Receipt(str(error), True, taken + 1)
+        if output.status:
+            return Receipt(f"its command ended with status {output.status}", True, taken)
+    return Receipt()
+
+
+def _post(url: str | SecretRef, parcel: Parcel) -> Receipt:
+    if not has_apprise():
+        return Receipt(NO_APPRISE, retry=True)
+    try:
+        url = secrets.fetch(url, parcel.source, parcel.directory) if isinstance(url, SecretRef) else url
+    except secrets.Unavailable as error:
+        return Receipt(f"its URL is not available: {error}", retry=True)
+    signal.alarm(TIMEOUT)
+    logging.disable()  # apprise logs URLs.
+    import apprise
+
+    services = apprise.Apprise()
+    if not services.add(url.strip()):
+        return Receipt("apprise does not accept its URL")
+    if not services.notify(body=parcel.body, title=parcel.title, body_format=apprise.NotifyFormat.TEXT):
+        return Receipt("its service could not be reached, or refused the alert", retry=True)
+    return Receipt()
+
+
+def _main() -> None:
+    parcel = msgspec.json.decode(sys.stdin.buffer.read(), type=Parcel)
+    answer = os.dup(1)
+    os.dup2(2, 1)  # What a library prints must not get into the receipt.
+    command, url = parcel.receiver.command, parcel.receiver.url
+    os.write(answer, msgspec.json.encode(_run(command, parcel) if command else _post(url or "", parcel)))
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,112 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import psutil
+import pytest
+
+from tests.rig.box import SLEEP, sh, until
+
+NO_REVIVES = {"revives": {"limit": 0}}
+TO_FILE = {"command": sh("cat >>alerts")}
+
+
+def received(box, count):
+    def lines():
+        found = (box.dir / "alerts").read_text().splitlines() if (box.dir / "alerts").exists() else []
+        return len(found) >= count and found
+
+    return [json.loads(line) for line in until(lines, what=box.log)]
+
+
+@pytest.fixture
+def receiver():
+    """A web hook on loopback. It answers with the next of `statuses`, and then with 200."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            server.argvs += [" ".join(one.info["cmdline"] or ()) for one in psutil.process_iter(["cmdline"])]
+            status = server.statuses.pop(0) if server.statuses else 200
+            if status == 200:
+                server.posts.append((self.path, body))
+            self.send_response(status)
+            self.end_headers()
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.posts, server.statuses, server.argvs = [], [], []
+    server.url = f"json://127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_giving_up_is_alerted_once_across_supervisors_and_again_in_a_new_episode(box):
+    box.fleet({"api": ["false"], "web": ["false"]}, policy={"revives": {"limit": 2}}, notify=[TO_FILE])
+    box.run("start", "api", status=1)
+    box.wait("api", state="reviving", revives={"used": 1, "limit": 2})
+    box.kill_supervisor()
+    box.run("reload")
+    (event,) = received(box, 1)
+    assert (event["kind"], event["agent"]) == ("gave-up", "api")
+    assert box.events("gave-up") == [event]
+    box.kill_supervisor()
+    box.run("reload")
+    box.run("start", "web", status=1)
+    assert [one["agent"] for one in received(box, 2)] == ["api", "web"]
+    box.run("start", "api", status=1)
+    assert [one["agent"] for one in received(box, 3)] == ["api", "web", "api"]
+
+
+def test_a_burst_is_one_alert_and_a_secret_url_shows_nowhere(box, receiver):
+    names = [f"w{number}" for number in range(5)]
+    notify = [{"env": "HOOK"}, {"url": {"command": sh("cat url")}}, f"{receiver.url}/plain", TO_FILE]
+    box.write("url", f"{receiver.url}/canary-of-command\n")
+    box.fleet(dict.fromkeys(names, sh("env >>environment; exec sleep 1000")), policy=NO_REVIVES, notify=notify)
+    said = box.run("up", env={"HOOK": f"{receiver.url}/canary-of-env"}).stdout
+    for row in box.agents().values():
+        box.kill(row["pid"])
+    until(lambda: len(receiver.posts) == 3, what=lambda: box.run("status").stdout)
+    assert sorted(path for path, _ in receiver.posts) == ["/canary-of-command", "/canary-of-env", "/plain"]
+    for _, body in receiver.posts:
+        assert body["title"] == "remuster shop: 5 alerts"
+        assert sorted(line.split()[0] for line in body["message"].splitlines()) == names
+    (burst,) = received(box, 1)
+    assert (burst["kind"], sorted(one["agent"] for one in burst["data"]["events"])) == ("burst", names)
+    said += "".join(box.run(command, "--json").stdout for command in ("status", "events", "check", "doctor"))
+    said += "".join(path.read_text(errors="replace") for path in box.state.rglob("*") if path.is_file())
+    assert "canary" not in said + box.read("environment") + "".join(receiver.argvs)
+
+
+def test_a_hung_receiver_delays_nothing_and_a_failing_one_is_shown_and_tried_again(box, receiver):
+    receiver.statuses.append(500)
+    notify = [{"command": sh("echo >hung; exec sleep 1000")}, f"{receiver.url}/canary", "nonsense://canary"]
+    box.fleet({"api": ["false"], "web": SLEEP}, policy={"revives": {"limit": 1}}, notify=notify)
+    box.run("up", status=1)
+    box.read("hung")
+    box.kill(pid := box.agent("web")["pid"])
+    box.revived("web", pid)
+    until(lambda: receiver.posts)
+    until(lambda: len(box.json("status")["problems"]) == 1)
+    assert sorted(event["message"] for event in box.events("alert-failed")) == [
+        "the last alert did not reach notify entry 2: its service could not be reached, or refused the alert",
+        "the last alert did not reach notify entry 3: apprise does not accept its URL",
+    ]
+    assert "notify entry 3" in box.run("status").stdout
+    assert "canary" not in box.log()
+
+
+@pytest.mark.parametrize("ending", ["down", "killed"])
+def test_an_alert_that_is_still_owed_outlives_its_supervisor(box, ending):
+    box.fleet({"api": ["false"]}, policy=NO_REVIVES, notify=TO_FILE)
+    box.run("up", status=1)
+    if ending == "down":
+        box.run("down")
+    else:
+        box.kill_supervisor()
+        box.run("reload")
+    assert [event["kind"] for event in received(box, 1)] == ["gave-up"]
