@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,6 +13,9 @@ from remuster.cli import output
 from remuster.cli.catalog import AREAS, MODULES
 from remuster.cli.options import file_option
 from remuster.core.errors import Refusal, did_you_mean
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 
 class Root(click.Group):
@@ -31,6 +35,14 @@ class Root(click.Group):
         if args[0] not in MODULES and not ctx.resilient_parsing:
             raise click.UsageError(f"there is no command {args[0]!r}{did_you_mean(args[0], MODULES)}", ctx)
         return super().resolve_command(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        """From the catalog: click's own way would import every command."""
+        from click.shell_completion import CompletionItem
+
+        commands = (command for area in AREAS.values() for command in area if command[0].startswith(incomplete))
+        items = [CompletionItem(name, help=summary) for name, _, summary in commands]
+        return items + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for area, commands in AREAS.items():

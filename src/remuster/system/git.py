@@ -1,5 +1,6 @@
 """git, as far as every part of remuster needs it."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -44,3 +45,15 @@ def add_worktree(repo: str, path: str, branch: str) -> None:
     # A worktree whose folder was deleted by hand still holds its branch, until it is removed from git's list too.
     call(repo, "worktree", "remove", "--", path)
     ask(repo, "worktree", "add", *(("--", path, branch) if exists else ("-b", branch, "--", path)), timeout=600)
+    if mark := worktree_mark(path):
+        with contextlib.suppress(OSError):  # Without its mark, a worktree is simply never removed.
+            mark.touch()
+
+
+def worktree_mark(path: str) -> Path | None:
+    """The file, among git's own for this worktree, which says that remuster made it."""
+    try:
+        link = os.fsdecode(Path(path, ".git").read_bytes()).removesuffix("\n")
+    except OSError:
+        return None
+    return Path(path, link.removeprefix("gitdir: "), "made-by-remuster") if link.startswith("gitdir: ") else None

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import shlex
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -96,7 +97,7 @@ def home_for(fleet: Fleet) -> Home:
         raise Refusal(
             "name-taken",
             f"cannot use the fleet name {fleet.name}: it belongs to {other.file}. Give this fleet another name, "
-            f"or take that one down and forget it with `remuster -f {other.file} purge`",
+            f"or take that one down and forget it with `remuster -f {shlex.quote(other.file)} purge`",
         )
     folder = f"{fleet.name[:24]}-{zlib.crc32(os.fsencode(fleet.file)):08x}"
     return Home(mine.path if mine else state_root() / "fleets" / folder, owner)
