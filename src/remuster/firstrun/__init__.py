@@ -1,0 +1,1 @@
+"""Getting started and clearing up: the logic of `init`, `doctor` and `purge`."""

@@ -1,0 +1,155 @@
+"""`doctor`'s checks of the agent CLIs, made with the environment that each agent would get."""
+
+import itertools
+import json
+import os
+import shlex
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from remuster import harnesses
+from remuster.core import environment, providers
+from remuster.core.fleet import PLAIN, AgentSpec, Fleet
+from remuster.firstrun.findings import Finding
+from remuster.fleetfile.cautions import find_program
+from remuster.harnesses.base import Cli
+from remuster.system import files, programs
+
+_PACKAGES = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex"}
+_LOGINS = {"claude": "claude auth login", "codex": "codex login"}
+_MANAGED = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
+
+
+@dataclass(frozen=True)
+class Use:
+    """A CLI as one agent would run it under one account. `env` holds no secret: those are not fetched."""
+
+    cli: Cli
+    spec: AgentSpec
+    program: tuple[str, ...]
+    env: dict[str, str]
+
+    @property
+    def config_dir(self) -> str:
+        return self.cli.config_dir(self.env, self.spec.workdir)
+
+    @property
+    def directory(self) -> str:
+        """A worktree that is yet to be made is judged by its repo."""
+        return self.spec.workdir if os.path.isdir(self.spec.workdir) else self.spec.dir
+
+    def as_typed(self, words: str) -> str:
+        chosen = self.env.get(self.cli.config_variable)
+        return f"{self.cli.config_variable}={shlex.quote(chosen)} {words}" if chosen else words
+
+
+def uses(fleet: Fleet, specs: list[AgentSpec], shell: Mapping[str, str]) -> Iterator[Use]:
+    allowed = environment.allowed(shell, fleet.secret_variables)
+    for spec in specs:
+        if spec.harness == PLAIN or spec.command is None:
+            continue
+        cli, env = harnesses.cli(spec.harness), allowed | environment.passed(shell, spec.pass_env) | spec.env
+        if found := find_program(spec, fleet.file, spec.command[0], env.get("PATH")):
+            program = (found, *spec.command[1 : (cli.program_index(spec.command) or 0) + 1])
+            for one in [cli.under(fleet.accounts[name].dir, env) for name in spec.accounts] or [env]:
+                yield Use(cli, spec, program, one)
+
+
+def bare_uses(shell: Mapping[str, str]) -> Iterator[Use]:
+    """With no fleet file: each installed CLI, as `init` would set it up here."""
+    for cli in harnesses.CLIS:
+        if found := programs.find(cli.programs[0], "/", shell.get("PATH")):
+            env = environment.allowed(shell) | environment.passed(shell, providers.settings(cli.name, shell))
+            yield Use(cli, AgentSpec(cli.name, os.getcwd(), cli.name, (found,), cli.name), (found,), env)
+
+
+def install(cli: Cli) -> str:
+    return f"`npm install -g {_PACKAGES[cli.name]}@{cli.tested_versions[-1]}`"
+
+
+def version(use: Use) -> Finding:
+    cli = use.cli
+    found = cli.installed_version(use.program, use.env, "/")
+    if found is None:
+        asked = shlex.join([*use.program, "--version"])
+        return Finding(cli.name, "unknown", f"`{asked}` gives no version", f"run that to see why, or {install(cli)}")
+    if found in cli.tested_versions:
+        return Finding(cli.name, "ok", f"{cli.title} {found}, which remuster is tested with")
+    message = f"{cli.title} {found} is not a tested version ({', '.join(cli.tested_versions)})"
+    return Finding(cli.name, "warn", message, f"it may well work; if `status` shows unknown activity, {install(cli)}")
+
+
+def sign_in_key(use: Use) -> tuple[object, ...]:
+    """Uses with the same key have the same answer."""
+    settings = providers.settings(use.cli.name, use.env | dict.fromkeys(use.spec.secrets, "1"))
+    return use.program, use.config_dir, tuple(settings)
+
+
+def sign_in(use: Use) -> Finding:
+    cli, where = use.cli, f"{use.cli.title} in {files.shown(use.config_dir)}"
+    if token := next((name for name in cli.token_variables if name in use.spec.secrets), None):
+        return Finding("sign-in", "ok", f"{where} is given the secret {token}")
+    signed_in = cli.accounts.sign_in(use.config_dir, use.env, use.program)
+    if signed_in:
+        return Finding("sign-in", "ok", f"{where} has a login or a key")
+    mend = f"run `{use.as_typed(_LOGINS[cli.name])}`, or give it a key under `secrets:`"
+    if signed_in is None:
+        return Finding("sign-in", "unknown", f"cannot tell whether {where} is signed in", f"if it is not, {mend}")
+    return Finding("sign-in", "warn", f"{where} is not signed in, so {use.spec.name} would wait for you", mend)
+
+
+def trust(all_uses: list[Use]) -> Iterator[Finding]:
+    places = {(use.config_dir, use.directory): use for use in all_uses if os.path.isdir(use.directory)}
+    trusted = 0
+    for (config_dir, directory), use in places.items():
+        typed = f"cd {shlex.quote(directory)} && {use.as_typed(use.cli.programs[0])}"
+        mend = f"run `{typed}` once and accept, or answer in `remuster attach {use.spec.name}`"
+        answer = use.cli.accounts.trusts(config_dir, directory, use.env)
+        if answer is None:
+            yield Finding("folder trust", "unknown", f"cannot tell whether {use.cli.title} trusts {directory}", mend)
+        elif not answer:
+            yield Finding("folder trust", "warn", f"{use.cli.title} will ask whether to trust {directory}", mend)
+        trusted += bool(answer)
+    if places and trusted == len(places):
+        yield Finding("folder trust", "ok", "every agent's directory is trusted")
+
+
+def _settings(source: str) -> dict[str, object]:
+    try:
+        settings = json.loads(source if source.lstrip().startswith("{") else Path(source).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return settings if isinstance(settings, dict) else {}
+
+
+def _hook_switch(use: Use) -> str | None:
+    """What turns Claude Code's hooks off for this agent. Of its layers of settings, the first to speak decides."""
+    managed, project, command = f"{_MANAGED}/managed-settings.json", f"{use.directory}/.claude", use.spec.command or ()
+    if _settings(managed).get("allowManagedHooksOnly") is True:
+        return f"allowManagedHooksOnly in {managed}"
+    if flag := next((word for word in command if word in ("--bare", "--safe-mode")), None):
+        return f"{flag} in its command"
+    words = [part for word in command for part in (word.split("=", 1) if word.startswith("--settings=") else [word])]
+    own = [after for word, after in itertools.pairwise(words) if word == "--settings"][-1:]
+    own = [one if "{" in one else os.path.join(use.directory, os.path.expanduser(one)) for one in own]
+    layers = (managed, *own, f"{project}/settings.local.json", f"{project}/settings.json")
+    for layer in (*layers, f"{use.config_dir}/settings.json"):
+        if (disabled := _settings(layer).get("disableAllHooks")) is not None:
+            return f"disableAllHooks in {'its --settings' if layer in own else layer}" if disabled else None
+    return None
+
+
+def hooks(all_uses: list[Use]) -> Iterator[Finding]:
+    hooked = [use for use in all_uses if use.cli.name == "claude"]
+    switches: dict[str, dict[str, None]] = defaultdict(dict)
+    for use in hooked:
+        if switch := _hook_switch(use):
+            switches[switch][use.spec.name] = None
+    for switch, names in switches.items():
+        message = f"hooks are disabled for {', '.join(names)}, so changes are seen late and usage is not reported"
+        yield Finding("hooks", "warn", message, f"remove {switch}")
+    if hooked and not switches:
+        yield Finding("hooks", "ok", "Claude Code's hooks are not disabled")

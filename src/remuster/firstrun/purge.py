@@ -1,0 +1,145 @@
+"""What remuster has put on the machine for one fleet, and removing it. Transcripts and work are never among it."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import stat
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from remuster.client import starting
+from remuster.core import environment
+from remuster.core.errors import Refusal
+from remuster.core.process import PaneRef
+from remuster.core.text import counted
+from remuster.firstrun import stored
+from remuster.firstrun.stored import Stored
+from remuster.system import lineage, processes, worktrees
+from remuster.system.home import Home
+from remuster.system.tmux import Tmux, TmuxError, socket_path
+
+
+@dataclass(frozen=True)
+class Item:
+    """`kept` says why it is not to be removed. `remove` returns the same, if that only shows then."""
+
+    kind: str
+    path: str
+    what: str
+    remove: Callable[[], str | None]
+    kept: str | None = None
+
+
+def why_not_down(home: Home) -> str | None:
+    """Keepers are looked for too, since the database may be corrupt."""
+    if supervisor := starting.supervisor_of(home):
+        return f"its supervisor is running (pid {supervisor.pid})"
+    if names := sorted(set(stored.read(home).live().values())):
+        return f"{', '.join(names[:5])} {'is' if len(names) == 1 else 'are'} still running"
+    for pid in processes.pids():
+        if lineage.keeper_home(processes.command_line(pid)) == str(home.path):
+            return f"one of its keepers is still running (pid {pid})"
+    return None
+
+
+def not_down(home: Home, why: str) -> Refusal:
+    return Refusal(
+        "not-down", f"cannot purge {home.name}: {why}; run `remuster -f {shlex.quote(home.file)} down` first"
+    )
+
+
+def _worktrees(home: Home, known: Stored) -> Iterator[Item]:
+    fleet = home.saved_fleet()
+    specs = [*(fleet.agents.values() if fleet else ()), *(record.spec for record in known.records if record.spec)]
+    for path in dict.fromkeys([*(spec.workdir for spec in specs if spec.worktree), *(run.dir for run in known.runs)]):
+        # A directory that some fleet file names as `dir` is a person's choice, whoever made it.
+        if worktrees.is_ours(path) and all(spec.dir != path for spec in specs):
+            yield Item("worktree", path, "a worktree", partial(worktrees.remove, path), worktrees.reason_to_keep(path))
+
+
+def _tmux(home: Home, known: Stored) -> Iterator[Item]:
+    """Dead panes that `down` did not get to close, and the socket of the fleet's own server."""
+    own = f"remuster-{home.name}"
+    panes: dict[str, list[PaneRef]] = defaultdict(list, {socket_path(own, os.environ): []})
+    for record in known.records:
+        if record.pane and processes.alive(record.pane.server):
+            panes[record.pane.socket].append(record.pane)
+    for socket, ours in panes.items():
+        tmux = Tmux(socket, environment.storable(os.environ))
+        if not (os.path.exists(socket) and stat.S_ISSOCK(os.stat(socket).st_mode)):
+            continue
+        with contextlib.suppress(TmuxError):
+            found = tmux.scan()[1]
+            dead = [pane.ref for pane in found if pane.dead and pane.ref in ours]
+            whole = os.path.basename(socket) == own and len(dead) == len(found)
+            if whole or dead:
+                what = "the fleet's tmux socket" if whole else counted(len(dead), "dead pane")
+                yield Item("tmux", socket, what, _closer(tmux, dead, whole=whole))
+
+
+def _closer(tmux: Tmux, dead: list[PaneRef], *, whole: bool) -> Callable[[], str | None]:
+    def close() -> str | None:
+        server = tmux.scan()[0]
+        if server:
+            tmux.close(dead)
+        if server and whole:
+            tmux.exit_when_empty()
+            deadline = time.monotonic() + 5
+            while processes.alive(server) is not False:
+                if time.monotonic() > deadline:
+                    return "its server is still in use"
+                time.sleep(0.02)
+        if whole:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(tmux.socket)
+        return None
+
+    return close
+
+
+def _remove_state(home: Home) -> None:
+    # The owner goes last, so that a purge that is cut short can be run again.
+    for path in sorted(home.path.iterdir(), key=lambda path: path.name == "owner.json"):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    home.path.rmdir()
+    with contextlib.suppress(OSError):  # They stay while another fleet, or anything else, is in them.
+        home.path.parent.rmdir()
+        home.path.parent.parent.rmdir()
+
+
+def items(home: Home) -> list[Item]:
+    """In the order of removal. The state folder is last, because it is how the rest is found."""
+    known = stored.read(home)
+    what = "the state folder: agents' records, events, mail, tasks and logs"
+    return [
+        *_worktrees(home, known),
+        *_tmux(home, known),
+        Item("state", str(home.path), what, lambda: _remove_state(home)),
+    ]
+
+
+def remove(home: Home, listed: list[Item]) -> list[str | None]:
+    """For each item, why it was kept, if it was. Raises Refusal."""
+    lock = home.lock()  # While this is held, no supervisor can start.
+    if lock is None:
+        raise not_down(home, "its supervisor is running")
+    try:
+        if why := why_not_down(home):
+            raise not_down(home, why)
+        return [item.kept or _remove(item) for item in listed]
+    finally:
+        os.close(lock)
+
+
+def _remove(item: Item) -> str | None:
+    try:
+        return item.remove()
+    except (OSError, TmuxError) as error:
+        raise Refusal("purge", f"cannot remove {item.path}: {error}; mend that, and purge again") from None
