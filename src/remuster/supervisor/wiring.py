@@ -1,7 +1,7 @@
 """Puts the supervisor together, area by area."""
 
 from remuster.store.writer import Store
-from remuster.supervisor import alerts, bus, conversations, hosting, jobs, limits, parking
+from remuster.supervisor import alerts, bus, conversations, hosting, jobs, limits, parking, timeline
 from remuster.supervisor.parts import Parts, build
 from remuster.system.home import Home
 
@@ -15,4 +15,5 @@ def assemble(home: Home, store: Store) -> Parts:
     parking.wire(parts, buses.mail)
     jobs.wire(parts)
     alerts.wire(parts)
+    timeline.wire(parts)
     return parts

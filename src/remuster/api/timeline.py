@@ -1,0 +1,44 @@
+"""What agents have been doing, for the dashboard's strips."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from remuster.api.base import Request
+
+KEPT_FOR = 86400.0
+
+
+class Doing(StrEnum):
+    """`running` is alive with an activity that cannot be read. `unknown` is time that no supervisor watched."""
+
+    BUSY = "busy"
+    IDLE = "idle"
+    WAITING = "waiting"
+    WALLED = "walled"
+    RUNNING = "running"
+    DOWN = "down"
+    UNKNOWN = "unknown"
+
+
+class Spell(Struct, frozen=True, array_like=True):
+    """It lasts until the next. `at` is in seconds since the epoch."""
+
+    at: float
+    doing: Doing
+
+
+class Timelines(Struct, frozen=True):
+    """Each agent's spells, oldest first. `began` is the earliest that is kept of any of them."""
+
+    now: float
+    began: float | None
+    agents: dict[str, list[Spell]]
+
+
+class ReadTimelines(Request[Timelines], frozen=True, tag="timelines"):
+    """The spells that reach into the last `seconds`."""
+
+    looks = True
+    names: tuple[str, ...]
+    seconds: float = KEPT_FOR
