@@ -29,7 +29,11 @@ class Audit(Request[AuditReport], frozen=True, tag="audit"):
 
 
 class Rehost(Request[Outcomes], frozen=True, tag="rehost"):
-    """Ends the session and its subagents for good, so the caller confirms first. `check` only raises the refusals."""
+    """Ends the session and its subagents for good, so the caller confirms first.
+
+    `check` only raises the refusals, and says what would be ended. `pid` is the process that was confirmed.
+    """
 
     name: str
     check: bool = False
+    pid: int | None = None

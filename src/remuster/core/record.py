@@ -106,6 +106,7 @@ class Stray(Struct, frozen=True, omit_defaults=True):
     begun: bool = False
     ended: bool = False
     job: str | None = None
+    account: str | None = None
 
 
 class Recovery(Struct, frozen=True, omit_defaults=True):

@@ -8,13 +8,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from remuster.core.reading import Window
-from remuster.system import git
+from remuster.core.reading import Reading, Window
+from remuster.system import git, programs
 
 ASK_TIMEOUT = 20.0
 
 
 class Accounts(ABC):
+    """`daemon` names the process that a config dir's sessions can be handed to, which hosts them outside any pane."""
+
+    daemon: str
+    stops_jobs = False
+
     @abstractmethod
     def sign_in(self, config_dir: str, env: Mapping[str, str], program: Sequence[str] = ()) -> bool | None:
         """Whether a login or a token is there, not whether it is valid. None if that cannot be told.
@@ -29,6 +34,22 @@ class Accounts(ABC):
     @abstractmethod
     def belongings(self, config_dir: str, transcript: Path, conversation: str) -> list[Path]:
         """The files and folders that go with a transcript when it is carried to another config dir."""
+
+    @abstractmethod
+    def last_answer(self, transcript: Path) -> Reading:
+        """The `wall`, `replied_at` and `windows` that a transcript ends with."""
+
+    @abstractmethod
+    def subagents(self, transcript: Path, conversation: str, since: float) -> int:
+        """How many are in mid-turn. One last heard of before `since` ended with an earlier process. Raises OSError."""
+
+    def continued_in(self, transcript: Path) -> str | None:
+        """The id under which the daemon has taken this conversation over, if it has."""
+        return None
+
+    def stop_job(self, job: str, env: Mapping[str, str], program: Sequence[str] = ()) -> None:
+        """Asks the daemon to end one session, and returns before it has. Raises `programs.Failed`."""
+        raise programs.Failed(f"{self.daemon} cannot be asked to end one session")
 
     def reported(self, facts: Mapping[str, Any], now: float) -> tuple[tuple[Window, ...], float | None]:
         """The account's windows and the context's use in percent, from what the CLI gave its status line."""

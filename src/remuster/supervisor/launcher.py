@@ -18,7 +18,7 @@ from remuster.core import transitions
 from remuster.core.errors import Refusal
 from remuster.core.fleet import PLAIN
 from remuster.core.process import PaneRef, Proc
-from remuster.core.record import Run, Start
+from remuster.core.record import Reason, Run, Start
 from remuster.core.words import Activity
 from remuster.store.writer import Store
 from remuster.supervisor import keepers
@@ -31,6 +31,7 @@ from remuster.supervisor.panes import Panes
 from remuster.supervisor.preparer import Prepared, Preparer
 from remuster.supervisor.roster import Agent, Roster
 from remuster.supervisor.router import Call, Router
+from remuster.supervisor.usage import Usage
 from remuster.supervisor.waiting import spawn
 from remuster.system import files, processes, shims
 from remuster.system.home import Home
@@ -50,7 +51,7 @@ class _Offer:
 
 
 class Launcher:
-    """Each of `before` runs ahead of every launch, and may refuse it or withdraw the wish for it."""
+    """Each of `before` runs ahead of every launch, and may refuse it, put it off, or withdraw the wish for it."""
 
     def __init__(
         self,
@@ -64,7 +65,9 @@ class Launcher:
         exits: Exits,
         observer: Observer,
         journal: Journal,
+        usage: Usage,
     ) -> None:
+        self._usage = usage
         self._home = home
         self._store = store
         self._config = config
@@ -109,10 +112,15 @@ class Launcher:
         for step in self.before:
             await step(agent)
         start, spec = agent.record.start, agent.spec
-        if start is None:
+        if start is None or transitions.wait_left(start, processes.now()) > 0:
             return
-        account = start.account or (agent.record.account if agent.record.account in spec.accounts else None)
-        prepared = await self._preparer.prepare(agent, start, account or next(iter(spec.accounts), None))
+        try:
+            prepared = await self._preparer.prepare(agent, start, await self._usage.account_for(agent, start))
+        except Refusal as refusal:
+            if start.reason is not Reason.MOVE or agent.record.start != start:
+                raise
+            self._roster.update(agent, transitions.move_failed(agent.record, start, refusal.message, processes.now()))
+            return
         if agent.record.start != start:
             return
         keeper = shims.light_program("keep", str(self._home.path), agent.name, prepared.run)
@@ -189,6 +197,7 @@ class Launcher:
             conversation=prepared.conversation,
             account=prepared.account,
             secrets_seen=prepared.secrets_seen,
+            carried=prepared.carried,
         )
         self._environments.remember(agent.name, prepared.launching.inherited)
         agent.presence, agent.found, agent.trouble = transitions.Presence.ALIVE, None, None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from remuster.core.transitions import Step
 from remuster.store.writer import Store
+from remuster.supervisor.auditor import Auditor
 from remuster.supervisor.callers import Callers
 from remuster.supervisor.commands import Commands
 from remuster.supervisor.config import Config
@@ -25,6 +26,7 @@ from remuster.supervisor.rolling import Rolling
 from remuster.supervisor.roster import Agent, Roster
 from remuster.supervisor.router import Router
 from remuster.supervisor.stopper import Stopper
+from remuster.supervisor.usage import Usage
 from remuster.supervisor.view import View
 from remuster.system.home import Home
 
@@ -51,6 +53,8 @@ class Parts:
     judge: Judge
     reboot: Reboot
     preparer: Preparer
+    usage: Usage
+    auditor: Auditor
     launcher: Launcher
     lifecycle: Lifecycle
     commands: Commands
@@ -76,7 +80,9 @@ def build(home: Home, store: Store) -> Parts:
     judge = Judge(home, store, config, roster, observer, stopper, panes, journal)
     reboot = Reboot(home, store, roster, judge, journal)
     preparer = Preparer(home, config, environments)
-    launcher = Launcher(home, store, config, roster, environments, preparer, panes, exits, observer, journal)
+    usage = Usage(store, config, roster, preparer)
+    auditor = Auditor(config, roster, panes, environments)
+    launcher = Launcher(home, store, config, roster, environments, preparer, panes, exits, observer, journal, usage)
     lifecycle = Lifecycle(store, roster, observer, preparer)
     rolling = Rolling(store, roster, observer, preparer, lifecycle)
     commands = Commands(home, config, roster, environments, lifecycle, rolling, panes, exits)
@@ -86,7 +92,8 @@ def build(home: Home, store: Store) -> Parts:
     for duty in (launcher, commands, hooks, view):
         duty.serve(router)
     launcher.before.append(leads.make_way)
-    view.annotators += [leads.annotate, rolling.annotate]
+    hooks.listeners.append(usage.hear)
+    view.annotators += [leads.annotate, usage.annotate, rolling.annotate]
 
     async def launch(agent: Agent) -> None:
         await stopper.dismiss(agent.record.run)
@@ -114,6 +121,8 @@ def build(home: Home, store: Store) -> Parts:
         judge=judge,
         reboot=reboot,
         preparer=preparer,
+        usage=usage,
+        auditor=auditor,
         launcher=launcher,
         lifecycle=lifecycle,
         commands=commands,

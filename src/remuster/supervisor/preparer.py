@@ -7,17 +7,19 @@ from msgspec import Struct
 
 from remuster import harnesses
 from remuster.api.keeper import Launching
+from remuster.core import walls
 from remuster.core.environment import Environment
 from remuster.core.errors import Refusal
 from remuster.core.fleet import PLAIN, AgentSpec
-from remuster.core.record import Conversation, Reason, Start
+from remuster.core.record import Carried, Conversation, Reason, Start
 from remuster.fleetfile.cautions import find_program
 from remuster.fleetfile.locate import FILE_VARIABLE
+from remuster.harnesses import carrying
 from remuster.harnesses.base import Cli, Order
 from remuster.supervisor.config import Config
 from remuster.supervisor.environments import Environments
 from remuster.supervisor.roster import Agent
-from remuster.system import git, secrets
+from remuster.system import files, git, secrets
 from remuster.system.home import Home
 
 _UNATTENDED = (Reason.REVIVAL, Reason.REBOOT, Reason.WALL, Reason.REHOST)
@@ -33,6 +35,7 @@ class Prepared(Struct, frozen=True):
     conversation: Conversation | None
     missing: tuple[str, ...]
     secrets_seen: tuple[str, ...]
+    carried: Carried | None
 
 
 class Preparer:
@@ -70,6 +73,43 @@ class Preparer:
             raise Refusal("missing-program", f"{command[0]} is not installed or not on PATH ({spec.origin})")
         return program
 
+    def cli_program(self, spec: AgentSpec, cli: Cli) -> tuple[str, ...]:
+        """What starts the agent's CLI, without its flags. Empty where its command hides the CLI in a wrapper."""
+        command = spec.command or ()
+        if (at := cli.program_index(command)) is None:
+            return ()
+        program = find_program(spec, self._home.file, command[0], self.environment(spec, None)["PATH"])
+        return (program, *command[1 : at + 1]) if program else ()
+
+    async def check_account(self, agent: Agent, start: Start, account: str | None) -> None:
+        """Whether its CLI would get to its prompt under this account with nobody there. Raises Refusal."""
+        spec, cli = agent.spec, harnesses.cli(agent.spec.harness)
+        env = self.environment(spec, account) | (await self._secrets(agent, start))[0]
+        config_dir = cli.config_dir(env, spec.workdir)
+        where = f"the account {account}" if account else files.shown(config_dir)
+        by_hand = f"`remuster exec --account {account} -- {cli.programs[0]}`" if account else cli.programs[0]
+        signed_in = await asyncio.to_thread(cli.accounts.sign_in, config_dir, env, self.cli_program(spec, cli))
+        if signed_in is None:
+            raise Refusal("unknown", f"{cli.title} did not say whether {where} is signed in")
+        if not signed_in:
+            raise Refusal(
+                "signed-out", f"{where} is not signed in, and {agent.name} has no token; sign in with {by_hand}"
+            )
+        directory = spec.workdir if os.path.isdir(spec.workdir) else spec.dir
+        trusted = await asyncio.to_thread(cli.accounts.trusts, config_dir, directory, env)
+        if trusted is None:
+            raise Refusal("unknown", f"the folders that {where} trusts cannot be read")
+        if not trusted:
+            raise Refusal("untrusted", f"{where} does not trust {directory}; run {by_hand} there once, and trust it")
+
+    def own_token(self, spec: AgentSpec) -> str | None:
+        """The variable that gives the agent a token, which outranks any account's login."""
+        if spec.harness == PLAIN:
+            return None
+        given = self.environment(spec, None)
+        names = harnesses.cli(spec.harness).token_variables
+        return next((name for name in names if given.get(name) or name in spec.secrets), None)
+
     async def check(self, agent: Agent, start: Start, account: str | None) -> None:
         """Whether the agent could be started again, asked before it is stopped. Raises Refusal."""
         self.program(agent, start)
@@ -87,14 +127,14 @@ class Preparer:
         env = self.environment(spec, account) | values
         harness, run = harnesses.get(spec.harness), os.urandom(8).hex()
 
-        config_dir, resumable = "", False
+        config_dir, resumable, carried = "", False, None
         known = None if start.fresh else record.conversation
         if known and known.harness != spec.harness:
             known = None
         if isinstance(harness, Cli):
             config_dir = harness.config_dir(env, spec.workdir)
             if known:
-                resumable = await asyncio.to_thread(self._bring_transcript, harness, known, config_dir)
+                resumable, carried = await asyncio.to_thread(self._bring, harness, known, config_dir, record.carried)
         first = record.conversation is None and not start.fresh
         order = Order(
             spec,
@@ -129,6 +169,7 @@ class Preparer:
             conversation=conversation,
             missing=(*missing, *(f"the variable {name}: it is not set where remuster was started" for name in unset)),
             secrets_seen=tuple(values),
+            carried=carried,
         )
 
     async def _ensure_worktree(self, spec: AgentSpec, branch: str) -> None:
@@ -158,17 +199,32 @@ class Preparer:
                 missing.append(f"the secret {name}: {error}")
         return values, missing
 
-    def _bring_transcript(self, cli: Cli, known: Conversation, config_dir: str) -> bool:
-        """Whether there is a transcript to resume. Never lets a conversation that had one start blank."""
+    def _bring(
+        self, cli: Cli, known: Conversation, config_dir: str, earlier: Carried | None
+    ) -> tuple[bool, Carried | None]:
+        """Whether there is a transcript to resume, and how it came. A conversation that had one never starts blank.
+
+        The record names the old config dir until a keeper takes the launch, so this may be done any number of times.
+        """
+        earlier = earlier if earlier and earlier.conversation == known.id else None
+        if not os.path.lexists(known.config_dir) and cli.transcript(config_dir, known.id):
+            return True, earlier  # The config dir itself was renamed.
         if known.spoken:
             _require_transcript(cli, known)
-        elif cli.transcript(known.config_dir, known.id) is None:
-            return False
-        if os.path.realpath(known.config_dir) != os.path.realpath(config_dir):
+        if (transcript := cli.transcript(known.config_dir, known.id)) is None:
+            return False, None
+        if os.path.realpath(known.config_dir) == os.path.realpath(config_dir):
+            return True, earlier
+        self._require_unheld(cli, known)
+        try:
+            carrying.carry(cli, known, transcript, config_dir)
+        except OSError as error:
             raise Refusal(
-                "other-account", f"its conversation is in {known.config_dir}, and it would run under {config_dir}"
-            )
-        return True
+                "cannot-carry", f"its conversation cannot be carried to {config_dir}: {error.strerror or error}"
+            ) from None
+        copies = dict.fromkeys((*(earlier.copies if earlier else ()), known.config_dir))
+        answered_at = walls.answered_at(cli.accounts.last_answer(transcript)) or 0.0
+        return True, Carried(known.id, answered_at, tuple(place for place in copies if place != config_dir))
 
     def _require_unheld(self, cli: Cli, conversation: Conversation) -> None:
         known = [directory for owner, directory in self._config.config_dirs() if owner is cli]

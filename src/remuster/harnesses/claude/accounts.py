@@ -1,6 +1,7 @@
 """Claude Code's config dirs, as accounts."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from remuster.core.reading import Window
+from remuster.core.reading import Reading, Window
 from remuster.harnesses.accounts import ASK_TIMEOUT, Accounts, main_checkout
+from remuster.harnesses.claude import transcripts
 from remuster.system import git, programs
 
 
@@ -32,7 +34,24 @@ class _Limit(Struct):
     resets_at: float | None = None
 
 
+class _Subagent(Struct):
+    finished: bool = False
+
+
+def _marked_finished(transcript: Path) -> bool:
+    """A subagent can be woken again, so the mark counts only if its transcript has not grown since."""
+    meta = transcript.with_suffix(".meta.json")
+    try:
+        finished = msgspec.json.decode(meta.read_bytes(), type=_Subagent).finished
+        return finished and meta.stat().st_mtime > transcript.stat().st_mtime - 2
+    except (OSError, msgspec.MsgspecError, UnicodeDecodeError):
+        return False
+
+
 class ClaudeAccounts(Accounts):
+    daemon = "Claude Code's background daemon"
+    stops_jobs = True
+
     def sign_in(self, config_dir: str, env: Mapping[str, str], program: Sequence[str] = ()) -> bool | None:
         if "CLAUDE_CONFIG_DIR" in env and not os.path.isdir(config_dir):
             return False  # Asking would create it.
@@ -60,6 +79,26 @@ class ClaudeAccounts(Accounts):
         """Subagents and long tool results, the checkpoints of /rewind, and the task list."""
         kept = [Path(config_dir, folder, conversation) for folder in ("file-history", "tasks")]
         return [path for path in (transcript.with_suffix(""), *kept) if path.exists()]
+
+    def last_answer(self, transcript: Path) -> Reading:
+        outcome = transcripts.outcome(transcript)
+        return Reading(wall=outcome.wall, replied_at=outcome.replied_at)
+
+    def subagents(self, transcript: Path, conversation: str, since: float) -> int:
+        paths = (transcript.with_suffix("") / "subagents").rglob("agent-*.jsonl")
+        recent = (path for path in paths if path.stat().st_mtime >= since and not _marked_finished(path))
+        return sum(transcripts.mid_turn(path, subagent=True) for path in recent)
+
+    def continued_in(self, transcript: Path) -> str | None:
+        return transcripts.continued_in(transcript)
+
+    def stop_job(self, job: str, env: Mapping[str, str], program: Sequence[str] = ()) -> None:
+        if not re.fullmatch(r"\w[\w-]*", job):
+            raise programs.Failed("its record names no job")
+        env = {name: value for name, value in env.items() if name != "CLAUDE_CODE_DISABLE_AGENT_VIEW"}
+        output = programs.run([*(program or ["claude"]), "stop", job], env=env, cwd="/", timeout=ASK_TIMEOUT)
+        if output.status:
+            raise programs.Failed(f"`claude stop {job}` ended with status {output.status}")
 
     def reported(self, facts: Mapping[str, Any], now: float) -> tuple[tuple[Window, ...], float | None]:
         limits, context = facts.get("rate_limits"), facts.get("context_window")

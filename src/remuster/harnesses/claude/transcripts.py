@@ -39,6 +39,7 @@ class Entry(Struct, rename="camel"):
     api_error: str | None = None
     error: Raw = Raw(b"null")
     quota_limits: _Quota | None = None
+    continued_in_session_id: str | None = None
 
 
 class Outcome(Struct, frozen=True):
@@ -78,15 +79,15 @@ def _size(path: Path) -> int:
         return 0
 
 
-def entries_backward(path: Path) -> Iterator[Entry]:
-    """The main conversation's entries, newest first. Torn and unreadable lines are passed over."""
+def entries_backward(path: Path, *, subagent: bool = False) -> Iterator[Entry]:
+    """The main conversation's entries, or a subagent's, newest first. Torn and unreadable lines are passed over."""
     try:
         for line in files.lines_backward(path, TAIL):
             try:
                 entry = _decode(line)
             except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
                 continue
-            if not entry.is_sidechain:
+            if subagent or not entry.is_sidechain:
                 yield entry
     except OSError:
         return
@@ -112,8 +113,20 @@ def _outcome(path: Path, _signature: object) -> Outcome:
     return Outcome()
 
 
-def mid_turn(path: Path) -> bool:
+def continued_in(path: Path) -> str | None:
+    return _continued_in(path, files.signature(path))
+
+
+@functools.lru_cache(maxsize=2048)
+def _continued_in(path: Path, _signature: object) -> str | None:
     for entry in entries_backward(path):
+        if entry.type in ("continued-in", "user", "assistant"):
+            return entry.continued_in_session_id
+    return None
+
+
+def mid_turn(path: Path, *, subagent: bool = False) -> bool:
+    for entry in entries_backward(path, subagent=subagent):
         if entry.type == "system" and entry.subtype in ("turn_duration", "local_command", "compact_boundary"):
             return False
         if entry.type == "assistant":

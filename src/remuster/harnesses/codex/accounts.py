@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, field
 
+from remuster.core.reading import Reading
 from remuster.harnesses.accounts import ASK_TIMEOUT, Accounts, main_checkout
 from remuster.harnesses.codex import rollouts
 from remuster.system import git, programs
@@ -39,6 +40,8 @@ def _config(config_dir: str) -> _Config | None:
 
 
 class CodexAccounts(Accounts):
+    daemon = "Codex's shared app server"
+
     def sign_in(self, config_dir: str, env: Mapping[str, str], program: Sequence[str] = ()) -> bool | None:
         if not os.path.isdir(config_dir):
             return False
@@ -66,3 +69,11 @@ class CodexAccounts(Accounts):
 
     def belongings(self, config_dir: str, transcript: Path, conversation: str) -> list[Path]:
         return rollouts.descendants(transcript, conversation)
+
+    def last_answer(self, transcript: Path) -> Reading:
+        turn = rollouts.latest_turn(transcript)
+        return Reading(wall=turn.wall, replied_at=turn.replied_at, windows=turn.windows)
+
+    def subagents(self, transcript: Path, conversation: str, since: float) -> int:
+        paths = rollouts.descendants(transcript, conversation)
+        return sum(path.stat().st_mtime >= since and rollouts.latest_turn(path).open for path in paths)
