@@ -16,7 +16,6 @@ from mcp.shared.message import SessionMessage
 from remuster import __version__
 from remuster.api.base import Request
 from remuster.api.bus import Confirm, Offer
-from remuster.api.lifecycle import Outcomes
 from remuster.core.errors import Refusal
 from remuster.core.roles import Caller
 from remuster.mcp.tools import TOOLS
@@ -80,13 +79,13 @@ class _Session:
             except msgspec.ValidationError as error:
                 raise Refusal("usage", f"cannot call {tool.name}: {error}") from None
             # Shielded: a stop or a restart goes on when its caller is cancelled, as it does for a command.
-            result = await asyncio.shield(asker.ask(request))
+            result = await asyncio.shield(asker.ask(request)) if isinstance(request, Request) else request
         except Refusal as refusal:
             return _result({"error": {"code": refusal.code, "message": refusal.message}}, failed=True)
         if isinstance(result, Offer):
             self._to_confirm[ctx.request_id] = (asker, result.through)
             return _result(result.page)
-        return _result(result, failed=isinstance(result, Outcomes) and not result.ok)
+        return _result(result, failed=not getattr(result, "ok", True))
 
     async def read(self, reader: asyncio.StreamReader, inbound: ObjectSendStream[SessionMessage | Exception]) -> None:
         async with inbound:

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from msgspec import Meta, Struct
 
-from remuster.api import board, bus, lifecycle
-from remuster.api.base import Request
+from remuster.api import accounts, board, bus, lifecycle, parking
+from remuster.api.base import Done, Request
 from remuster.api.looking import Status
+from remuster.harnesses.base import PLUGIN
 
 A = TypeVar("A", bound=Struct)
 
@@ -47,14 +48,44 @@ class Starting(Named):
     fresh: Annotated[bool, Meta(description="Begin a new conversation.")] = False
 
 
+class Moving(Named):
+    to: Annotated[str | None, Meta(description="The account; leave out for the one with the most headroom.")] = None
+
+
+class Parked(Arguments):
+    next: Annotated[str, Meta(description="The one action that a successor takes first.")]
+    blocked: Annotated[str | None, Meta(description="One sentence, if you are blocked.")] = None
+    stopped_at: Annotated[str | None, Meta(description="Rewrites the Stopped at line of STATE.md.")] = None
+
+
+class Blocked(Arguments):
+    text: Annotated[str | None, Meta(description="What blocks you, and what would lift it.")] = None
+    clear: Annotated[bool, Meta(description="You are no longer blocked.")] = False
+
+
+class Lines(Arguments):
+    first: Annotated[int, Meta(ge=1)]
+    last: Annotated[int, Meta(ge=1)]
+
+
+class Parking(Arguments):
+    down: Annotated[bool, Meta(description="Stop the fleet once all are parked.")] = False
+    cancel: Annotated[bool, Meta(description="Return the fleet to work.")] = False
+
+
 class Tool(Struct, Generic[A], frozen=True):
     """A tool that is `for_commanders` is listed for leads and the operator. Permission is the request's to check."""
 
     name: str
     description: str
     arguments: type[A]
-    request: Callable[[A], Request[Any]]
+    request: Callable[[A], Request[Any] | Done]
     for_commanders: bool = False
+
+
+def _guide() -> Done:
+    """For a CLI that cannot be given a skill at launch."""
+    return Done((PLUGIN / "skills/fleet-restart/SKILL.md").read_text(encoding="utf-8").split("---\n", 2)[-1].strip())
 
 
 TOOLS: tuple[Tool[Any], ...] = (
@@ -77,6 +108,55 @@ TOOLS: tuple[Tool[Any], ...] = (
     Tool("task_claim", "Take a task. Work on it only if this succeeds.", TaskId, lambda a: board.ClaimTask(a.id)),
     Tool("task_release", "Give a task back.", TaskId, lambda a: board.ReleaseTask(a.id)),
     Tool("task_done", "Mark a task as done.", TaskId, lambda a: board.FinishTask(a.id)),
+    Tool(
+        "report_parked",
+        "After PARK, once you are at a clean pause: writes PARK.md, checks it against git and tells the lead.",
+        Parked,
+        lambda a: parking.ReportParked(a.next, a.blocked, a.stopped_at),
+    ),
+    Tool(
+        "report_resumed",
+        "After a bring-up, once your mail is drained: checks PARK.md against git and tells the lead.",
+        Arguments,
+        lambda _: parking.ReportResumed(),
+    ),
+    Tool(
+        "report_blocked",
+        "Say what blocks you, or that nothing does any longer.",
+        Blocked,
+        lambda a: parking.ReportBlocked(a.text, a.clear),
+    ),
+    Tool(
+        "archive_state",
+        "Move a range of lines from STATE.md to its archive.",
+        Lines,
+        lambda a: parking.ArchiveState(a.first, a.last),
+    ),
+    Tool("roll", "Who is parked, going by files and git.", Arguments, lambda _: parking.Roll()),
+    Tool(
+        "restart_guide", "The fleet-restart skill: what to do on PARK and on bring-up.", Arguments, lambda _: _guide()
+    ),
+    Tool(
+        "park",
+        "Have the whole fleet pause. It returns at once, so that you can park too.",
+        Parking,
+        lambda a: parking.Park(down=a.down, cancel=a.cancel),
+        for_commanders=True,
+    ),
+    Tool(
+        "cycle",
+        "Park the fleet, stop it and bring it up again. It returns at once, so that you can park too.",
+        Arguments,
+        lambda _: parking.Cycle(),
+        for_commanders=True,
+    ),
+    Tool(
+        "move",
+        "Move an agent and its conversation to another account.",
+        Moving,
+        lambda a: accounts.Move(a.name, a.to),
+        for_commanders=True,
+    ),
     Tool(
         "start",
         "Start an agent in its own conversation.",

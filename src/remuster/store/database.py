@@ -9,13 +9,17 @@ from pathlib import Path
 from remuster.core.errors import Refusal
 from remuster.store.migrations import STEPS
 
+# Tables that make sense only together are salvaged together or not at all.
+_SALVAGED = (("settings",), ("agents",), ("runs",), ("tasks",), ("messages", "mailboxes", "deliveries", "outbox"))
+_JSON_COLUMNS = {"settings": "value", "agents": "record", "runs": "run", "tasks": "task"}
+
 
 class Corrupt(Exception):
     pass
 
 
-def _is_corruption(error: sqlite3.Error) -> bool:
-    return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+def is_corruption(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def _connect(path: Path, query: str) -> sqlite3.Connection:
@@ -56,7 +60,7 @@ def open_to_read(path: Path) -> sqlite3.Connection:
             with contextlib.closing(connection):
                 connection.backup(copy)
     except sqlite3.Error as error:
-        if _is_corruption(error):
+        if is_corruption(error):
             raise Corrupt(str(error)) from None
         raise Refusal("database", f"cannot read {path}: {error}") from None
     _migrate(copy, version)
@@ -68,7 +72,7 @@ def check(connection: sqlite3.Connection) -> None:
     try:
         verdict = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
     except sqlite3.Error as error:
-        if _is_corruption(error):
+        if is_corruption(error):
             raise Corrupt(str(error)) from None
         raise
     if verdict != "ok":
@@ -88,10 +92,41 @@ def open_to_write(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def set_aside(path: Path) -> Path:
-    """Moves a corrupt database and its log out of the way, whole."""
-    aside = path.with_name(f"{path.name}.corrupt-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}")
+def replace_corrupt(path: Path) -> Path:
+    """Moves a corrupt database and its log aside, whole, and starts a new one with what can still be read."""
+    saved = _readable_tables(path)
+    aside = path.with_name(f"{path.name}.corrupt-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.db")
     for suffix in ("-wal", "-shm", ""):
         with contextlib.suppress(FileNotFoundError):
             os.rename(f"{path}{suffix}", f"{aside}{suffix}")
+    with contextlib.closing(open_to_write(path)) as connection:
+        for group in saved:
+            with contextlib.suppress(sqlite3.Error), connection:
+                connection.execute("BEGIN")
+                for table, rows in group.items():
+                    if rows:
+                        connection.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows)
     return aside
+
+
+def _readable_tables(path: Path) -> list[dict[str, list[tuple[object, ...]]]]:
+    found = []
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(_connect(path, "mode=ro")) as connection:
+        for group in _SALVAGED:
+            with contextlib.suppress(sqlite3.Error):
+                tables = {table: connection.execute(f"SELECT * FROM {table}").fetchall() for table in group}
+                found += [tables] if all(_whole(connection, table) for table in group) else []
+    return found
+
+
+def _whole(connection: sqlite3.Connection, table: str) -> bool:
+    """A page can be damaged inside a value and still be read."""
+    if connection.execute(f"PRAGMA integrity_check({table})").fetchone()[0] != "ok":
+        return False
+    column = _JSON_COLUMNS.get(table)
+    broken = f"SELECT 1 FROM {table} WHERE NOT json_valid(CAST({column} AS TEXT))"
+    return column is None or connection.execute(broken).fetchone() is None
+
+
+def set_aside_before(path: Path) -> list[Path]:
+    return sorted(path.parent.glob(f"{path.name}.corrupt-*.db"))

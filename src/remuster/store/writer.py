@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from remuster.core.errors import Refusal
+from remuster.store.database import is_corruption
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class Store:
         self.trouble: str | None = None
         self._staged: dict[Hashable, tuple[str, tuple[Any, ...]]] = {}
         self._work: list[tuple[Callable[[sqlite3.Connection], Any], asyncio.Future[Any]]] = []
+        self.on_corruption: Callable[[Exception], None] | None = None
         self._due = False
         self._retry: asyncio.TimerHandle | None = None
 
@@ -105,6 +107,8 @@ class Store:
     def _failed(self, error: sqlite3.Error) -> None:
         with contextlib.suppress(sqlite3.Error):
             self.db.rollback()
+        if self.on_corruption and is_corruption(error):
+            self.on_corruption(error)
         if self.trouble is None:
             log.error("cannot write the database: %s", error)
         self.trouble = CannotWrite(error).message

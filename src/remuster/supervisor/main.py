@@ -6,6 +6,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,6 +17,7 @@ from remuster.core.errors import Refusal
 from remuster.store import database
 from remuster.store.writer import Store
 from remuster.supervisor.parts import Parts, Work
+from remuster.supervisor.salvage import Salvage
 from remuster.supervisor.server import Server
 from remuster.supervisor.waiting import spawn
 from remuster.supervisor.wiring import assemble
@@ -42,22 +44,36 @@ def supervise(home: Home, operator_env: dict[str, str] | None) -> None:
     os._exit(0)  # A thread may be waiting on a frozen tmux, and nothing that it does still matters.
 
 
-def _open_store(home: Home) -> Store:
+def _replace_database(home: Home, error: Exception) -> None:
+    aside = database.replace_corrupt(home.database)
+    log.error("the database was corrupt (%s) and has been set aside as %s", error, aside)
+
+
+def _open(home: Home) -> Parts:
     try:
-        return Store(database.open_to_write(home.database), writable=True)
-    except database.Corrupt as error:
-        aside = database.set_aside(home.database)
-        log.error("the database was corrupt (%s) and has been set aside as %s", error, aside)
-        return Store(database.open_to_write(home.database), writable=True)
+        return assemble(home, Store(database.open_to_write(home.database), writable=True))
+    except (database.Corrupt, msgspec.DecodeError) as error:
+        _replace_database(home, error)
+        return assemble(home, Store(database.open_to_write(home.database), writable=True))
 
 
 async def _run(home: Home, lock: int, operator_env: dict[str, str] | None) -> None:
     loop = asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(32))
-    store = _open_store(home)
+    parts = _open(home)
+    store = parts.store
     shims.write_all(home)
-    parts = assemble(home, store)
-    server = Server(home, parts.router, parts.callers, parts.config.refresh)
+
+    def on_corruption(error: Exception) -> None:
+        """Begins again as this same process, since what it holds in memory may have come from damaged pages."""
+        _replace_database(home, error)
+        detach = ["--detach"] if "--detach" in sys.argv else []
+        os.execv(sys.executable, shims.remuster_program("-f", home.file, "supervise", *detach))
+
+    store.on_corruption = on_corruption
+    server = Server(home, parts.router, parts.callers, parts.config.refresh, on_corruption)
+    salvage = Salvage(home, parts.config, parts.roster, parts.panes, parts.journal)
+    parts.view.summarizers.append(salvage.summarize)
     finished = parts.commands.finished
 
     def on_request_to_end() -> None:
@@ -76,6 +92,7 @@ async def _run(home: Home, lock: int, operator_env: dict[str, str] | None) -> No
         parts.environments.take(operator_env)
     parts.journal.add("supervisor-started", None, f"the supervisor started (pid {os.getpid()}, remuster {__version__})")
     await parts.reboot.catch_up()
+    await salvage.take_back()
     parts.launcher.clear_stale_files()
     await server.listen()
     for agent in parts.roster.agents.values():

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import socket
+import sqlite3
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ from remuster.core.errors import Refusal
 from remuster.core.process import ProcInfo
 from remuster.core.roles import Caller
 from remuster.keeper import wire
+from remuster.store.database import is_corruption
 from remuster.supervisor.callers import Callers
 from remuster.supervisor.router import Call, Router
 from remuster.system import processes
@@ -78,11 +80,19 @@ class Connection(Call):
 class Server:
     """`before` runs ahead of every request."""
 
-    def __init__(self, home: Home, router: Router, callers: Callers, before: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        home: Home,
+        router: Router,
+        callers: Callers,
+        before: Callable[[], None],
+        on_corruption: Callable[[Exception], None],
+    ) -> None:
         self._path = str(home.path / wire.SOCKET_NAME)
         self._router = router
         self._callers = callers
         self._before = before
+        self._on_corruption = on_corruption
         self._listener: asyncio.Server | None = None
         self._bound: tuple[int, int] | None = None
 
@@ -140,6 +150,8 @@ class Server:
         except ConnectionError:
             raise
         except Exception as error:
+            if isinstance(error, sqlite3.Error) and is_corruption(error):
+                self._on_corruption(error)
             log.exception("a request failed")
             return {
                 "error": Error("internal", f"the supervisor failed with {type(error).__name__}; see supervisor.log")

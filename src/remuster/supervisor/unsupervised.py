@@ -3,7 +3,10 @@
 import asyncio
 import contextlib
 import os
+import sqlite3
 from typing import TypeVar
+
+import msgspec
 
 from remuster.api.base import Request
 from remuster.core.errors import Refusal
@@ -35,14 +38,16 @@ class _OwnCall(Call):
 
 def answer(home: Home, request: Request[R]) -> R:
     try:
-        db = database.open_to_read(home.database)
-    except database.Corrupt as error:
+        with contextlib.closing(database.open_to_read(home.database)) as db:
+            return asyncio.run(_answer(home, Store(db, writable=False), request))
+    except (database.Corrupt, sqlite3.Error, msgspec.DecodeError) as error:
+        if isinstance(error, sqlite3.Error) and not database.is_corruption(error):
+            raise Refusal("database", f"cannot read {home.database}: {error}") from None
         raise Refusal(
             "corrupt-database",
-            f"cannot read {home.database}: it is corrupt ({error}). `remuster up` sets it aside and starts a new one",
+            f"cannot read {home.database}: it is corrupt ({error}). `remuster reload` sets it aside, keeps what can "
+            "be read, and takes back the agents that are running",
         ) from None
-    with contextlib.closing(db):
-        return asyncio.run(_answer(home, Store(db, writable=False), request))
 
 
 async def _answer(home: Home, store: Store, request: Request[R]) -> R:

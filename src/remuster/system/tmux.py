@@ -86,6 +86,20 @@ class Tmux:
 
     def scan(self, known: Proc | None = None) -> tuple[Proc | None, list[Pane]]:
         """The server and its panes. (None, []) only when there is no server, and `known` has gone."""
+        for _ in range(10):
+            server, panes = self._scan()
+            if server or known is None or processes.alive(known) is False:
+                return server, panes
+            self._make_folder()
+            processes.send_signal(known, signal.SIGUSR1)  # Asks it to make its socket again.
+            time.sleep(0.05)
+        raise TmuxError("the tmux server is alive but its socket has gone")
+
+    def _make_folder(self) -> None:
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(self.socket), 0o700, exist_ok=True)
+
+    def _scan(self) -> tuple[Proc | None, list[Pane]]:
         mark = os.urandom(4).hex()
         fields = ("pane_id", "pane_pid", "pane_dead", "window_id", "session_name", "window_name", "pane_title")
         row = "".join(f"#{{{field}}}{mark}|" for field in fields) + f"{mark}$"
@@ -94,9 +108,6 @@ class Tmux:
         if not head.isdigit():
             if not re.search("no server running|No such file or directory|Connection refused", output.complaint):
                 raise TmuxError(f"tmux failed: {output.complaint}")
-            if known and processes.alive(known) is not False:
-                processes.send_signal(known, signal.SIGUSR1)  # Asks it to make its socket again.
-                raise TmuxError("the tmux server is alive but its socket has gone")
             return None, []
         server = processes.identify(int(head))
         empty = not rows[0] and re.search("no current target|no sessions", output.complaint)
@@ -129,8 +140,7 @@ class Tmux:
 
     def spawn(self, windows: Sequence[Window], sessions: set[str], *, own: bool) -> list[PaneRef | None]:
         """Makes windows that stay when their process ends. `sessions` are those that exist; `own` is our server."""
-        with contextlib.suppress(OSError):
-            os.makedirs(os.path.dirname(self.socket), 0o700, exist_ok=True)
+        self._make_folder()
         script = ["set -s exit-empty off"] if own else []
         sessions = set(sessions)
         for index, window in enumerate(windows):

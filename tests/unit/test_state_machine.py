@@ -1,0 +1,160 @@
+"""Drives `core` as the reviver does, through any order of requests, deaths, reboots and clock changes."""
+
+import itertools
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from msgspec import json
+from msgspec.structs import replace
+
+from remuster.core import endings, transitions
+from remuster.core.clock import Stamp
+from remuster.core.endings import Ending
+from remuster.core.fleet import Budget
+from remuster.core.process import Proc
+from remuster.core.record import Reason, Record, Run, Start
+from remuster.core.transitions import Presence, Step
+
+BUDGET = Budget(3, 600)
+DEATHS = {
+    "crash": {"signal": 9},
+    "term": {"code": 143},
+    "exit": {"code": 0},
+    "pane closed": {"code": 129, "terminal_open": False},
+    "server lost": {"code": 129, "terminal_open": False, "server_lost": True},
+    "keeper killed": None,
+}
+
+
+class OneAgent(RuleBasedStateMachine):
+    """The world is `alive` (the agent's processes) and `strangers`. The record is all that the supervisor keeps."""
+
+    @initialize(restart=st.sampled_from(["on-failure", "always", "never"]))
+    def begin(self, restart):
+        self.restart, self.record, self.now = restart, Record("api"), Stamp("0", 100, 10**9)
+        self.alive, self.strangers, self.ending = set(), set(), None
+        self.revives, self.wanted, self.numbers = [], False, itertools.count(1)
+
+    def new_process(self):
+        number = next(self.numbers)
+        return Proc(self.now.boot, number % 3, number)  # Pids are reused at once.
+
+    def presence(self):
+        run = self.record.open_run
+        return Presence.ALIVE if run and run.proc in self.alive and self.ending is None else Presence.ENDED
+
+    def signal(self, procs):
+        assert not set(procs) & self.strangers
+        self.alive -= set(procs)
+
+    @rule(fresh=st.booleans(), restart=st.booleans())
+    def a_person_starts_it(self, fresh, restart):
+        if self.presence() is Presence.ENDED and self.record.open_run:
+            self.act()  # A start waits for the verdict on an ending that has been seen.
+        if self.record.gave_up:
+            self.revives = []
+        ask = transitions.ask_restart if restart else transitions.ask_start
+        self.record = ask(self.record, Start(Reason.RESTART if restart else Reason.ASKED, self.now, fresh=fresh))
+        self.wanted = True
+
+    @rule()
+    def a_person_stops_it(self):
+        self.record, self.wanted = transitions.ask_stop(self.record), False
+
+    @rule()
+    def a_stranger_starts(self):
+        self.strangers.add(self.new_process())
+
+    @precondition(lambda self: self.presence() is Presence.ALIVE)
+    @rule(death=st.sampled_from(list(DEATHS)), orphan=st.booleans())
+    def it_dies(self, death, orphan):
+        run = self.record.run
+        self.ending = death
+        if death != "keeper killed":
+            self.alive.remove(run.proc)
+        if orphan and death not in ("exit", "pane closed"):
+            self.alive.add(self.new_process())
+        comes_back = {"always": True, "never": False, "on-failure": death not in ("exit", "pane closed")}
+        self.wanted = self.wanted and (comes_back[self.restart] or run.ending is not None)
+
+    @rule(seconds=st.sampled_from([1, 15, 400]), jump=st.sampled_from([0, 0, -(10**6), 10**6]))
+    def time_passes(self, seconds, jump):
+        self.now = Stamp(self.now.boot, self.now.uptime + seconds, self.now.wall + seconds + jump)
+
+    @rule()
+    def the_supervisor_is_replaced(self):
+        self.record = json.decode(json.encode(self.record), type=Record)
+
+    @rule()
+    def a_probe_fails(self):
+        if self.record.open_run:
+            assert transitions.next_step(self.record, Presence.UNKNOWN, self.now) is Step.REST
+
+    @rule()
+    def the_power_is_cut(self):
+        self.now = Stamp(str(int(self.now.boot) + 1), 5, self.now.wall + 60)
+        self.alive, self.strangers, self.revives = set(), set(), []
+        if self.record.open_run:
+            self.conclude(rebooted=True)
+        self.record = transitions.after_reboot(self.record, None, None, 0, self.now)
+
+    def conclude(self, rebooted=False):
+        facts = DEATHS.get(self.ending)
+        ending = Ending(self.now.wall, **facts) if facts else None
+        ended = endings.judge_kept(ending, self.record.run.ending, rebooted, self.now.wall)
+        self.wanted = self.wanted or ended.cause == "shutdown"
+        self.ending = None
+        self.record = transitions.concluded(
+            self.record,
+            ended,
+            mid_turn=False,
+            orphans=tuple(self.alive),
+            restart=self.restart,
+            budget=BUDGET,
+            now=self.now,
+        )
+
+    @rule(keeper_fails=st.booleans())
+    def act(self, keeper_fails=False):
+        step = transitions.next_step(self.record, self.presence(), self.now)
+        if step is Step.CONCLUDE:
+            self.conclude()
+        elif step is Step.END:
+            self.signal([self.record.run.proc])
+            self.ending = "term"
+        elif step is Step.SWEEP:
+            self.signal(self.record.orphans)
+            self.record = replace(self.record, orphans=(), sweep=False)
+        elif step is Step.LAUNCH:
+            self.launch(keeper_fails)
+
+    def launch(self, keeper_fails):
+        assert self.wanted, "it was started against the last wish"
+        assert not self.alive, "it runs twice"
+        start, proc = self.record.start, self.new_process()
+        self.now = replace(self.now, uptime=self.now.uptime + 0.01)
+        run = Run(str(proc.start), "api", self.now, "plain", "/", "api", start=start, proc=proc)
+        self.record = transitions.launched(self.record, run, BUDGET)
+        if keeper_fails:
+            self.record = transitions.never_ran(self.record, retry=True)
+            return
+        self.alive.add(proc)
+        if start.reason is Reason.REVIVAL:
+            self.revives.append(self.now.uptime)
+
+    @invariant()
+    def no_budget_is_exceeded(self):
+        assert sum(self.now.uptime - at < BUDGET.per for at in self.revives) <= BUDGET.limit
+
+    def teardown(self):
+        """Once the faults stop, it runs if it is wanted and has budget, and nothing of it runs otherwise."""
+        if hasattr(self, "record"):
+            for _ in range(6):
+                self.act()
+                self.time_passes(400, 0)
+            assert len(self.alive) == (self.wanted and not self.record.gave_up)
+
+
+TestOneAgent = OneAgent.TestCase
+TestOneAgent.settings = settings(max_examples=300, stateful_step_count=40)
