@@ -12,7 +12,7 @@ from remuster.api.lifecycle import Outcome, Outcomes
 
 
 class RollEntry(Struct, frozen=True):
-    """`sha`, `branch` and `next` are from the PARK.md of an agent that is parked."""
+    """The last four are from the PARK.md of an agent that is parked."""
 
     name: str
     verdict: Literal["parked", "unresolved"]
@@ -20,6 +20,7 @@ class RollEntry(Struct, frozen=True):
     sha: str | None = None
     branch: str | None = None
     next: str | None = None
+    blocked: str | None = None
 
 
 class Block(Struct, frozen=True):
@@ -84,6 +85,7 @@ class Reported(Struct, frozen=True):
 class ReportParked(Request[Reported], frozen=True, tag="report.parked"):
     """`env` is for gh alone. Without it, gh runs with the agent's variables."""
 
+    repeatable = True
     next: str
     blocked: str | None = None
     stopped_at: str | None = None
@@ -98,6 +100,7 @@ class ReportResumed(Request[Reported], frozen=True, tag="report.resumed"):
 class ReportBlocked(Request[Reported], frozen=True, tag="report.blocked"):
     """Takes `text` or `clear`."""
 
+    repeatable = True
     text: str | None = None
     clear: bool = False
     name: str | None = None

@@ -1,8 +1,53 @@
-"""Parking the fleet and bringing it up."""
+"""Parking the fleet and bringing it up.
+
+`Parker` and `BringUp` coordinate: they decide that all is clear, and keep the order. They know agents by name, and
+reach them through `LocalRoll`, `LocalPark` and `LocalBringUp`, which do all that needs an agent's own machine.
+"""
 
 from remuster.supervisor.bus.mail import Mail
+from remuster.supervisor.parking.blocks import Blocks
+from remuster.supervisor.parking.bringup import BringUp
+from remuster.supervisor.parking.ledger import Ledger
+from remuster.supervisor.parking.local_bringup import LocalBringUp
+from remuster.supervisor.parking.local_park import LocalPark
+from remuster.supervisor.parking.local_roll import LocalRoll, TakeRoll
+from remuster.supervisor.parking.orders import Orders
+from remuster.supervisor.parking.parker import Parker
+from remuster.supervisor.parking.reports import Reports
+from remuster.supervisor.parking.trees import Trees
 from remuster.supervisor.parts import Parts
 
 
 def wire(parts: Parts, mail: Mail) -> None:
-    pass
+    store, config, roster, journal = parts.store, parts.config, parts.roster, parts.journal
+    trees = Trees()
+    ledger = Ledger(parts.home, store, config, roster, trees, journal)
+    blocks = Blocks(store, roster, trees, journal)
+    local_roll = LocalRoll(roster, parts.observer, ledger, trees, blocks)
+    local_park = LocalPark(store, roster, ledger, parts.lifecycle, parts.commands, mail)
+    local_bring_up = LocalBringUp(roster, parts.observer, ledger, trees, parts.lifecycle, mail)
+    reports = Reports(
+        store,
+        config,
+        roster,
+        parts.observer,
+        parts.preparer,
+        parts.environments,
+        ledger,
+        trees,
+        local_roll,
+        blocks,
+        mail,
+    )
+
+    take_roll: TakeRoll = local_roll.take
+    bring_up = BringUp(store, config, take_roll, local_bring_up)
+    parker = Parker(store, take_roll, local_park, bring_up, mail, journal)
+    orders = Orders(roster, parts.commands, ledger, take_roll, local_bring_up, parker, bring_up)
+
+    reports.serve(parts.router)
+    orders.serve(parts.router)
+    parts.launcher.before.append(orders.make_way)
+    parts.view.annotators += [ledger.annotate, blocks.annotate]
+    parts.tasks.append(orders.carry_on)
+    parts.scans.extend([blocks.scan, local_roll.scan])

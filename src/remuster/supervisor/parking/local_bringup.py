@@ -1,0 +1,240 @@
+"""This machine's part in a bring-up: checking one agent's tree, starting the agent, and seeing it resume."""
+
+import asyncio
+import contextlib
+import zlib
+from collections.abc import Callable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from remuster.api.lifecycle import Outcome
+from remuster.api.parking import Block
+from remuster.core.clock import span
+from remuster.core.rollcall import BACK_TO_WORK, PARK
+from remuster.core.text import one_line
+from remuster.core.words import SUPERVISOR, Listening, Role
+from remuster.planning import folder, steps
+from remuster.supervisor.bus.mail import Mail
+from remuster.supervisor.lifecycle import Lifecycle
+from remuster.supervisor.observer import Observer
+from remuster.supervisor.parking.ledger import Ledger
+from remuster.supervisor.parking.trees import Trees
+from remuster.supervisor.roster import Agent, Roster
+from remuster.system import processes
+
+LISTENING = "listening"  # The result of a lead that has yet to resume.
+_BY_A_LEAD = "a held lead holds everyone: "
+_LONGEST_LIST = 12_000  # In bytes: an opening is one argument or one message, and both have limits.
+
+
+class Order(Struct, frozen=True, omit_defaults=True):
+    """`caller` is a lead that is inside `up`, and so cannot be waited for."""
+
+    id: str
+    fresh: bool
+    timeout: float
+    caller: str | None = None
+
+
+def held_for(name: str, fault: str) -> str:
+    return f"{fault}\n  `remuster up --accept {name}` takes the tree as it is now"
+
+
+def _is_running(agent: Agent) -> bool:
+    run = agent.record.open_run
+    return not run.ending if run else agent.found is not None
+
+
+def _blocks_told(blocks: list[Block]) -> list[str]:
+    """The texts are cut as far as it takes to fit them all."""
+    for width in (None, 200, 40):
+        lines = [f"BLOCKED {block.name}: {one_line(block.text, width)}" for block in blocks]
+        if len("\n".join(lines).encode()) <= _LONGEST_LIST:
+            return lines
+    return [f"BLOCKED: {len(blocks)} agents, which `remuster roll` lists"]
+
+
+class LocalBringUp:
+    def __init__(
+        self,
+        roster: Roster,
+        observer: Observer,
+        ledger: Ledger,
+        trees: Trees,
+        lifecycle: Lifecycle,
+        mail: Mail,
+    ) -> None:
+        self._roster = roster
+        self._observer = observer
+        self._ledger = ledger
+        self._trees = trees
+        self._lifecycle = lifecycle
+        self._mail = mail
+        self._notes: dict[str, tuple[str, ...]] = {}
+
+    def has_parked_agent_down(self) -> bool:
+        down = (agent for agent in self._ledger.members() if not _is_running(agent))
+        return any(self._has_parked(agent) for agent in down)
+
+    def _has_parked(self, agent: Agent) -> bool:
+        return agent.name in self._ledger.park.verified or not self._ledger.not_written(self._trees.root(agent))
+
+    def owed(self) -> list[str]:
+        """Those that ran when the park was clear, and have not been brought up since."""
+        return [one.name for one in self._roster.listed() if one.name in self._ledger.park.running and one.wanted]
+
+    def take_over_boot(self) -> list[str] | None:
+        """Once in each new boot of a parked fleet: withdraws the starts that the reboot left, and says whose."""
+        park = self._ledger.park
+        if not park.open or park.boot == processes.boot_id():
+            return None
+        self._ledger.update(boot=processes.boot_id())
+        waiting = [agent for agent in self._ledger.members() if agent.record.start and self._ledger.is_due(agent)]
+        if not park.ending:  # Those outside the roll-call wait for the leads too.
+            waiting = [agent for agent in self._roster.listed() if agent.record.start and agent.wanted]
+        for agent in waiting:
+            self._roster.update(agent, replace(agent.record, start=None))
+        self._ledger.update(running=park.running | {agent.name for agent in waiting})
+        return self.owed()
+
+    def accept(self, name: str) -> None:
+        agent = self._roster.get(name, "accept")
+        if self._ledger.is_due(agent):
+            park = self._ledger.park
+            brought = {other: by for other, by in park.brought.items() if other != name}  # It is told anew.
+            self._ledger.update(accepted=park.accepted | {name}, brought=brought)
+            self._ledger.finish(agent)
+
+    def must_resume(self, name: str, order: Order) -> bool:
+        """Whether this bring-up tells the agent to resume, and waits for it."""
+        agent, park = self._roster.agents.get(name), self._ledger.park
+        if agent is None:
+            return False
+        if park.brought.get(name) == order.id:
+            return True
+        return self._has_parked(agent) if self._ledger.is_due(agent) else name in park.accepted - park.brought.keys()
+
+    async def check(self, name: str, order: Order) -> Outcome | None:
+        """Compares HEAD with PARK.md. An outcome means that the agent is held."""
+        agent = self._roster.agents.get(name)
+        if agent is None or not self._ledger.is_due(agent):
+            return None
+        root = self._trees.root(agent, anew=True)
+        await self._observer.refresh([agent])
+        under_way = _is_running(agent) and self._ledger.park.brought.get(name) == order.id
+        if under_way or not self._has_parked(agent) or (agent.spec.command is None and not agent.found):
+            return None
+        if not (fault := self._ledger.not_written(root)):
+            # A branch is never changed under an agent that is at work in the tree.
+            others = (one for one in self._roster.listed() if _is_running(one) and self._trees.root(one) == root)
+            free = all(self._ledger.is_due(one) and one.name not in self._ledger.park.brought for one in others)
+            finding = await self._trees.ask(lambda: steps.check(root, check_out=free))
+            fault, self._notes[name] = finding.fault, finding.notes
+        if fault is None or not self._ledger.is_due(agent):
+            return None
+        self._ledger.hold(agent, held_for(name, fault), announce=True)
+        return Outcome(name, False, "held", f"{name} is held: {agent.record.hold}")
+
+    def hold_behind(self, name: str, leads: list[str]) -> Outcome:
+        agent = self._roster.agents.get(name)
+        if agent is None or (_is_running(agent) and not self._ledger.is_due(agent)):
+            return Outcome(name, True, "unchanged", f"{name} is left as it is")
+        self._ledger.hold(agent, _BY_A_LEAD + ", ".join(leads))
+        return Outcome(name, False, "held", f"{name} is held, since {agent.record.hold}")
+
+    def release_behind(self) -> None:
+        for agent in self._roster.agents.values():
+            if (agent.record.hold or "").startswith(_BY_A_LEAD):
+                self._ledger.hold(agent, None)
+
+    async def bring(self, name: str, order: Order, blocks: list[Block]) -> Outcome:
+        """For an agent that has passed `check`. A member is seen to resume and listen, and a lead only to listen."""
+        agent = self._roster.agents.get(name)
+        if agent is None or not agent.wanted:
+            return Outcome(name, True, "skipped", f"{name} has left the fleet")
+        await self._mail.withdraw(name, SUPERVISOR, PARK)
+        await self._observer.refresh([agent])
+        resumes, running, is_lead = self.must_resume(name, order), _is_running(agent), agent.spec.role is Role.LEAD
+        opening = self._opening(agent, resumes, blocks)
+        if running and self._ledger.park.brought.get(name) != order.id and (resumes or self._ledger.is_due(agent)):
+            text = opening if resumes and opening else BACK_TO_WORK
+            await self._mail.post(SUPERVISOR, name, text, f"bring:{order.id}:{name}:{zlib.crc32(text.encode())}")
+        self._ledger.hold(agent, None)
+        if resumes:
+            park = self._ledger.park
+            self._ledger.update(brought=park.brought | {name: order.id}, running=park.running - {name})
+        else:
+            self._ledger.finish(agent)
+        if agent.spec.command is None and not agent.found:
+            message = f"{name} is absent: a person starts it, in a window labelled {agent.spec.tab!r}"
+            return Outcome(name, True, "skipped", message)
+        if name == order.caller:
+            return Outcome(name, True, "told", f"{name} has been told by mail what to do, and is not waited for")
+        if not resumes and (running or not is_lead):
+            return await self._lifecycle.start(agent, fresh=order.fresh)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(order.timeout):
+                started = await self._lifecycle.start(agent, fresh=order.fresh, opening=opening)
+                if not started.ok:
+                    return started
+                await self._until(agent, lambda: self._listens(agent) and (is_lead or self._has_resumed(agent)))
+        if is_lead and self._listens(agent) and not self._has_resumed(agent) and not agent.record.hold:
+            return self._outcome(agent, True, LISTENING if resumes else "started", "started, and its watch is live")
+        return self._verdict(agent, order, must_resume=resumes)
+
+    async def confirm(self, name: str, order: Order, within: float) -> Outcome:
+        """Sees a lead that is listening resume."""
+        agent = self._roster.get(name, "wait for")
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(within):
+                await self._until(agent, lambda: self._has_resumed(agent))
+        if self._has_resumed(agent):
+            return self._outcome(agent, True, "resumed", "resumed")
+        return self._verdict(agent, order, must_resume=True)
+
+    def _listens(self, agent: Agent) -> bool:
+        return self._mail.listening(agent.name) is Listening.LIVE
+
+    def _has_resumed(self, agent: Agent) -> bool:
+        return agent.name in self._ledger.park.resumed
+
+    async def _until(self, agent: Agent, condition: Callable[[], bool]) -> None:
+        while not (condition() or agent.record.hold or (agent.record.at_rest and not agent.found)):
+            await self._mail.changed.next(0.1)
+
+    def _verdict(self, agent: Agent, order: Order, *, must_resume: bool) -> Outcome:
+        if agent.record.hold:
+            return Outcome(agent.name, False, "held", f"{agent.name} is held: {agent.record.hold}")
+        lacks = ["has not reported resumed"] if must_resume and not self._has_resumed(agent) else []
+        lacks += [] if self._listens(agent) else ["has no live watch"]
+        if not lacks:
+            return self._outcome(agent, True, "resumed", "resumed")
+        when = "has ended, and" if agent.record.at_rest and not agent.found else f"was given {span(order.timeout)}, and"
+        said = f"{when} {' and '.join(lacks)}; `remuster peek {agent.name}` shows its screen"
+        return self._outcome(agent, False, "unconfirmed", said)
+
+    def _outcome(self, agent: Agent, ok: bool, result: str, said: str) -> Outcome:
+        message = "; ".join([f"{agent.name} {said}", *self._notes.get(agent.name, ())])
+        return Outcome(agent.name, ok, result, message, agent.present.proc.pid if agent.present else None)
+
+    def _opening(self, agent: Agent, resumes: bool, blocks: list[Block]) -> str | None:
+        is_lead = agent.spec.role is Role.LEAD
+        lines = _blocks_told(blocks) if is_lead else []
+        if not resumes:
+            return "\n".join(lines) or None
+        accepted = agent.name in self._ledger.park.accepted
+        notes = ("the operator has accepted a HEAD that may differ from it",) if accepted else ()
+        aside = "".join(f" ({note})" for note in notes or self._notes.get(agent.name, ()))
+        then = (
+            "Then read .planning/STATE.md and .planning/ROADMAP.md, where they exist, and name the phase that you "
+            "resume. Do not wait for the members."
+            if is_lead
+            else "Then wait for dispatch."
+        )
+        first = (
+            f"The fleet is back from a park. Follow the fleet-restart skill: read {self._trees.root(agent)}/"
+            f"{folder.PARK}{aside}, check that your tools and project load, run `remuster receive` until no mail "
+            f"remains, see that your watch is live, and run `remuster report resumed`. {then}"
+        )
+        return "\n".join([first, *lines])

@@ -1,0 +1,144 @@
+"""The requests that begin, end or cut across a park, and what a new supervisor does about one."""
+
+import os
+
+from remuster.api.lifecycle import Down, Outcomes, Stop, Up, outcomes
+from remuster.api.parking import Cycle, Park, ParkResult, Roll, RollCall
+from remuster.core import roles
+from remuster.core.roles import Caller
+from remuster.core.words import Role
+from remuster.supervisor.commands import Commands
+from remuster.supervisor.parking.bringup import BringUp, block_notes
+from remuster.supervisor.parking.ledger import Ledger
+from remuster.supervisor.parking.local_bringup import LocalBringUp
+from remuster.supervisor.parking.local_roll import TakeRoll
+from remuster.supervisor.parking.parker import Parker, Wish, result_of
+from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.router import Call, Handler, Router
+
+
+def _lead(caller: Caller) -> str | None:
+    return caller.name if caller.role is Role.LEAD else None
+
+
+class Orders:
+    def __init__(
+        self,
+        roster: Roster,
+        commands: Commands,
+        ledger: Ledger,
+        take_roll: TakeRoll,
+        here: LocalBringUp,
+        parker: Parker,
+        bring_up: BringUp,
+    ) -> None:
+        self._roster = roster
+        self._commands = commands
+        self._ledger = ledger
+        self._take_roll = take_roll
+        self._here = here
+        self._parker = parker
+        self._bring_up = bring_up
+        self._caught_up = False
+
+    def serve(self, router: Router) -> None:
+        router.on(Roll, self._roll)
+        router.on(Park, self._park)
+        router.on(Cycle, self._cycle)
+        router.around(Up, self._up)
+        router.around(Down, self._down)
+        router.around(Stop, self._stop)
+
+    async def carry_on(self) -> None:
+        """Takes up what the last supervisor left. It is done once, ahead of any launch and any order."""
+        if self._caught_up:
+            return
+        self._caught_up = True
+        if (names := self._here.take_over_boot()) is not None:
+            self._parker.drop("the machine has booted")
+        if names:
+            self._bring_up.begin(names)
+        else:
+            self._parker.carry_on()
+            self._bring_up.carry_on()
+
+    async def make_way(self, agent: Agent) -> None:
+        await self.carry_on()
+
+    async def _roll(self, call: Call, request: Roll) -> RollCall:
+        return await self._take_roll(request.quick)
+
+    async def _park(self, call: Call, request: Park) -> ParkResult:
+        caller = await call.caller()
+        roles.require_commander(caller, "call the park off" if request.cancel else "park the fleet")
+        await self.carry_on()
+        if request.cancel:
+            return await self._cancel(call)
+        token = request.token or os.urandom(8).hex()
+        return await self._see_through(call, Wish(token, request.timeout, request.down, lead=_lead(caller)))
+
+    async def _cycle(self, call: Call, request: Cycle) -> ParkResult:
+        caller = await call.caller()
+        roles.require_commander(caller, "cycle the fleet")
+        self._commands.admit_up(caller, request.env)
+        await self.carry_on()
+        token = request.token or os.urandom(8).hex()
+        wish = Wish(token, request.timeout, down=True, cycle=True, fresh=request.fresh, lead=_lead(caller))
+        return await self._see_through(call, wish)
+
+    async def _see_through(self, call: Call, wish: Wish) -> ParkResult:
+        await self._parker.begin(wish)
+        if wish.lead is None:
+            return await self._parker.follow(call, wish)
+        message = "the park has begun, and goes on in the supervisor; park yourself with `remuster report parked`"
+        return result_of(await self._take_roll(True), True, message)
+
+    async def _cancel(self, call: Call) -> ParkResult:
+        self._drop("it was cancelled")
+        if not self._ledger.park.open:
+            return result_of(await self._take_roll(True), True, "no park is under way")
+        started = outcomes(await self._parker.call_off(call, self._ledger.park.id))
+        message = "the park is off, and the fleet is back at work" if started.ok else "the park is off; not all started"
+        return result_of(await self._take_roll(True), started.ok, message, up=started if started.agents else None)
+
+    def _drop(self, why: str) -> None:
+        self._parker.drop(why)
+        self._bring_up.drop(why)
+
+    async def _up(self, plain: Handler[Up], call: Call, request: Up) -> Outcomes:
+        caller = await call.caller()
+        self._commands.admit_up(caller, request.env)
+        for name in request.accept:
+            self._roster.get(name, "accept")
+        await self.carry_on()
+        if not await self._is_parked():
+            result: Outcomes = await plain(call, request)
+            if self._ledger.park.open:
+                result.notes.append("a park is under way and not clear; `remuster park --cancel` calls it off")
+            result.notes.extend(block_notes((await self._take_roll(True)).blocked))
+            return result
+        self._parker.drop("`remuster up` has brought the fleet up")
+        for name in request.accept:
+            self._here.accept(name)
+        self._bring_up.begin(None, fresh=request.fresh, timeout=request.timeout, caller=_lead(caller))
+        return await self._bring_up.follow(call)
+
+    async def _is_parked(self) -> bool:
+        """While a park is still being called, `up` only starts those that are down, so that they can park."""
+        park = self._ledger.park
+        if self._bring_up.under_way or not park.open:
+            return self._bring_up.under_way
+        return park.cleared or park.ending or self._here.has_parked_agent_down() or (await self._take_roll(False)).clear
+
+    async def _down(self, plain: Handler[Down], call: Call, request: Down) -> Outcomes:
+        if (await call.caller()).commands_others:
+            await self.carry_on()
+            self._drop("the fleet was taken down")
+        result: Outcomes = await plain(call, request)
+        return result
+
+    async def _stop(self, plain: Handler[Stop], call: Call, request: Stop) -> Outcomes:
+        if self._bring_up.under_way and (await call.caller()).commands_others:
+            self._bring_up.drop("it was stopped", None if request.all else request.names)
+        result: Outcomes = await plain(call, request)
+        return result

@@ -1,0 +1,219 @@
+"""Runs a park: asks, takes the roll until all is clear or the time is up, and stops the fleet if that was asked."""
+
+import asyncio
+import contextlib
+from enum import StrEnum
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from remuster.api.base import Progress
+from remuster.api.lifecycle import Outcome, Outcomes
+from remuster.api.parking import ParkResult, RollCall
+from remuster.core.clock import Stamp, span
+from remuster.core.errors import Refusal
+from remuster.core.rollcall import BACK_TO_WORK, FLEET_CLEAR, PARK, short
+from remuster.core.text import counted, one_line
+from remuster.core.words import EVERYONE, SUPERVISOR
+from remuster.store.writer import Store
+from remuster.supervisor.bus.mail import Mail
+from remuster.supervisor.journal import Journal
+from remuster.supervisor.parking.bringup import BringUp
+from remuster.supervisor.parking.errand import Errand
+from remuster.supervisor.parking.local_park import LocalPark
+from remuster.supervisor.parking.local_roll import TakeRoll
+from remuster.supervisor.router import Call
+from remuster.system import processes
+
+PARK_WITHIN = 600.0
+_ROLL_EVERY = 0.25
+_LONGEST_LINE = 2000
+
+
+class Wish(Struct, frozen=True, omit_defaults=True):
+    """What was asked for. `lead` is the one that asked, and is not waiting."""
+
+    token: str
+    timeout: float | None
+    down: bool = False
+    cycle: bool = False
+    fresh: bool = False
+    lead: str | None = None
+
+
+class _Stage(StrEnum):
+    ASK = "ask"
+    WAIT = "wait"
+    STOP = "stop"
+    DONE = "done"
+
+
+class _Job(Struct, frozen=True, omit_defaults=True):
+    wish: Wish
+    park: str
+    since: Stamp
+    stage: _Stage
+    result: ParkResult | None = None
+    why_dropped: str | None = None
+    handed_over: bool = False
+
+
+def result_of(
+    roll: RollCall, ok: bool, message: str, stopped: list[Outcome] | None = None, up: Outcomes | None = None
+) -> ParkResult:
+    return ParkResult(roll.clear, roll.agents, roll.blocked, roll.began, ok, message, stopped or [], up)
+
+
+def _unresolved(roll: RollCall) -> list[str]:
+    return [entry.name for entry in roll.agents if entry.verdict != "parked"]
+
+
+class Parker:
+    def __init__(
+        self, store: Store, take_roll: TakeRoll, here: LocalPark, bring_up: BringUp, mail: Mail, journal: Journal
+    ) -> None:
+        self._store = store
+        self._take_roll = take_roll
+        self._here = here
+        self._bring_up = bring_up
+        self._mail = mail
+        self._journal = journal
+        self._job = store.setting("park-job", _Job)
+        self._errand = Errand(self._work)
+
+    def _keep(self, job: _Job) -> _Job:
+        self._job = job
+        self._store.set("park-job", job)
+        return job
+
+    async def begin(self, wish: Wish) -> None:
+        """Takes over from a park that is under way. A wish that is known changes nothing."""
+        if self._job and self._job.wish.token == wish.token:
+            return
+        self._bring_up.drop("a new park has begun")
+        park = self._here.joinable() or wish.token
+        self._here.begin(park)
+        self._keep(_Job(wish, park, processes.now(), _Stage.ASK))
+        self._errand.start()
+        await self._store.synced()
+
+    async def call_off(self, call: Call, park: str) -> list[Outcome]:
+        await self._here.withdraw()
+        await self._mail.post(SUPERVISOR, EVERYONE, BACK_TO_WORK, f"off:{park}")
+        self._journal.add("park-cancelled", None, "the park was called off")
+        return await self._here.call_off(call)
+
+    def carry_on(self) -> None:
+        if self._job and self._job.stage is not _Stage.DONE:
+            self._errand.start()
+
+    def drop(self, why: str) -> None:
+        if self._job and self._job.stage is not _Stage.DONE:
+            self._keep(replace(self._job, stage=_Stage.DONE, why_dropped=why))
+            self._errand.cancel()
+
+    async def follow(self, call: Call, wish: Wish) -> ParkResult:
+        await self._errand.follow(call)
+        job = self._job
+        assert job is not None
+        if job.result is None or (wish.down and not job.wish.down) or (wish.cycle and not job.wish.cycle):
+            why = job.why_dropped or "a later `remuster park` took over"
+            return result_of(await self._take_roll(True), False, f"the park was not seen through: {why}")
+        if not (wish.cycle and job.handed_over):
+            return job.result
+        up = await self._bring_up.follow(call)
+        missing = ", ".join(outcome.name for outcome in up.agents if not outcome.ok)
+        message = f"the fleet was parked and stopped; not back: {missing}" if missing else "the fleet is back"
+        return replace(job.result, ok=up.ok, message=message, up=up)
+
+    async def _work(self) -> None:
+        job = self._job
+        assert job is not None
+        if job.stage is _Stage.ASK:
+            await self._ask(job)
+            job = self._keep(replace(job, stage=_Stage.WAIT))
+        if job.stage is _Stage.WAIT:
+            roll = await self._wait(job)
+            if not roll.clear:
+                return await self._give_up(job, roll)
+            await self._declare_clear(job, roll)
+            if not job.wish.down:
+                return await self._finish(job, result_of(roll, True, "all are parked: it is safe to restart"))
+            job = self._keep(replace(job, stage=_Stage.STOP))
+        if job.stage is _Stage.STOP:
+            await self._stop(job)
+        return await self._store.synced()
+
+    async def _ask(self, job: _Job) -> None:
+        await self._store.synced()  # The start is on disk before any agent hears of it.
+        token = job.wish.token
+        if job.park == token:
+            await self._mail.post(SUPERVISOR, EVERYONE, PARK, f"park:{token}")
+            self._journal.add("park-began", None, "a park began")
+            return
+        for name in _unresolved(await self._take_roll(False)):
+            self._here.note_clear(False)
+            await self._mail.post(SUPERVISOR, name, PARK, f"park:{token}:{name}")
+
+    async def _wait(self, job: _Job) -> RollCall:
+        """The roll that decides is never a quick one."""
+        timeout = PARK_WITHIN if job.wish.timeout is None else job.wish.timeout
+        told: dict[str, str | None] | None = None
+        while True:
+            roll, late = await self._take_roll(True), processes.now().since(job.since) >= timeout
+            if roll.clear or late:
+                roll = await self._take_roll(False)
+            self._tell(roll, told)
+            if roll.clear or late:
+                return roll
+            told = {entry.name: entry.reason for entry in roll.agents}
+            await asyncio.sleep(_ROLL_EVERY)
+
+    def _tell(self, roll: RollCall, told: dict[str, str | None] | None) -> None:
+        waiting = _unresolved(roll)
+        done, total = len(roll.agents) - len(waiting), len(roll.agents)
+        changed = [entry for entry in roll.agents if told is not None and told.get(entry.name, "") != entry.reason]
+        for entry in changed:
+            detail = f"@{short(entry.sha)}" if entry.sha else f"({entry.reason})"
+            self._errand.send(Progress(f"{entry.name} is {entry.verdict} {detail}", done, total))
+        if waiting and (changed or told is None):
+            more = f" and {len(waiting) - 5} more" if len(waiting) > 5 else ""
+            self._errand.send(Progress(f"waiting for {', '.join(waiting[:5])}{more}", done, total))
+
+    async def _give_up(self, job: _Job, roll: RollCall) -> None:
+        names, waited = ", ".join(_unresolved(roll)), span(processes.now().since(job.since))
+        message = (
+            f"it is not safe to restart: unresolved after {waited}: {names}. Nobody was stopped; "
+            "`remuster park` asks those again, and `remuster park --cancel` returns the fleet to work"
+        )
+        if job.wish.lead:
+            with contextlib.suppress(Refusal):  # The lead may have left the fleet.
+                await self._mail.post(SUPERVISOR, job.wish.lead, one_line(f"UNRESOLVED {names}", _LONGEST_LINE))
+        self._journal.add("park-timeout", None, message, unresolved=_unresolved(roll))
+        await self._finish(job, result_of(roll, False, message))
+
+    async def _declare_clear(self, job: _Job, roll: RollCall) -> None:
+        if not self._here.is_cleared():
+            await self._mail.post(SUPERVISOR, EVERYONE, FLEET_CLEAR, f"clear:{job.wish.token}")
+            message = f"the park is clear, with {counted(len(roll.agents), 'agent')} parked: it is safe to restart"
+            self._journal.add("park-clear", None, message)
+        self._here.note_clear(True)
+
+    async def _stop(self, job: _Job) -> None:
+        await self._store.synced()
+        stopped = await self._here.stop(self._errand)
+        roll = await self._take_roll(False)  # An agent may have written to its tree as it ended.
+        if left := [outcome.name for outcome in stopped if not outcome.ok]:
+            message = f"all were parked, but these could not be stopped: {', '.join(left)}"
+        elif not roll.clear:
+            message = f"the fleet is stopped, but these are no longer as they parked: {', '.join(_unresolved(roll))}"
+        else:
+            message = "the fleet is parked and stopped: it is safe to restart; `remuster up` brings it back"
+        if job.wish.cycle and not left:
+            self._bring_up.begin(None, fresh=job.wish.fresh, timeout=job.wish.timeout)
+            job = replace(job, handed_over=True)
+        await self._finish(job, result_of(roll, roll.clear and not left, message, stopped))
+
+    async def _finish(self, job: _Job, result: ParkResult) -> None:
+        self._keep(replace(job, stage=_Stage.DONE, result=result))
+        await self._store.synced()

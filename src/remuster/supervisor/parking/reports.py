@@ -1,0 +1,219 @@
+"""What an agent reports about itself. Each report is made true on disk first, and then told in one line."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Iterator
+
+from remuster.api.parking import ArchiveState, ReportBlocked, Reported, ReportParked, ReportResumed
+from remuster.core import roles
+from remuster.core.environment import Environment
+from remuster.core.errors import Refusal
+from remuster.core.rollcall import PARK, short
+from remuster.core.text import counted, one_line
+from remuster.core.words import OPERATOR, SUPERVISOR, Activity, Role
+from remuster.planning import folder, gh, repo, state, steps
+from remuster.store.writer import Store
+from remuster.supervisor.bus.mail import Mail
+from remuster.supervisor.config import Config
+from remuster.supervisor.environments import Environments
+from remuster.supervisor.observer import Observer
+from remuster.supervisor.parking.blocks import Blocks
+from remuster.supervisor.parking.ledger import Ledger
+from remuster.supervisor.parking.local_bringup import held_for
+from remuster.supervisor.parking.local_roll import LocalRoll
+from remuster.supervisor.parking.trees import Trees
+from remuster.supervisor.preparer import Preparer
+from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.router import Call, Router
+from remuster.system import secrets
+from remuster.system.git import GitError
+
+_LONGEST_TEXT = 4000
+_LONGEST_LINE = 300
+
+
+@contextlib.contextmanager
+def _refusing(action: str) -> Iterator[None]:
+    try:
+        yield
+    except steps.NotSettled as error:
+        raise Refusal("not-settled", f"cannot {action}: {error}") from None
+    except GitError as error:
+        raise Refusal("git", f"cannot {action}: {error}") from None
+    except OSError as error:
+        raise Refusal("cannot-write", f"cannot {action}: {error}") from None
+
+
+def _sentence(text: str, what: str, action: str) -> str:
+    if not text.strip() or len(text) > _LONGEST_TEXT:
+        fault = f"is longer than {_LONGEST_TEXT} characters" if text.strip() else "is empty"
+        raise Refusal("usage", f"cannot {action}: {what} {fault}; give one sentence")
+    return one_line(text)
+
+
+class Reports:
+    def __init__(
+        self,
+        store: Store,
+        config: Config,
+        roster: Roster,
+        observer: Observer,
+        preparer: Preparer,
+        environments: Environments,
+        ledger: Ledger,
+        trees: Trees,
+        roll: LocalRoll,
+        blocks: Blocks,
+        mail: Mail,
+    ) -> None:
+        self._store = store
+        self._config = config
+        self._roster = roster
+        self._observer = observer
+        self._preparer = preparer
+        self._environments = environments
+        self._ledger = ledger
+        self._trees = trees
+        self._roll = roll
+        self._blocks = blocks
+        self._mail = mail
+
+    def serve(self, router: Router) -> None:
+        router.on(ReportParked, self._parked)
+        router.on(ReportResumed, self._resumed)
+        router.on(ReportBlocked, self._blocked)
+        router.on(ArchiveState, self._archive)
+
+    def _subject(self, caller: roles.Caller, verb: str, name: str | None) -> Agent:
+        if name is None and caller.role is Role.OPERATOR:
+            raise Refusal("usage", f"cannot {verb} the operator, who is no agent; name one with --for")
+        if name not in (None, caller.name):
+            roles.require_commander(caller, f"{verb} {name}")
+        return self._roster.get(name or caller.name, verb)
+
+    async def _tell(self, agent: Agent, sender: str, line: str, key: str | None = None) -> list[str]:
+        """Sends the line to every lead that is there to read it, and else to the operator."""
+
+        def is_there(name: str) -> bool:
+            lead = self._roster.agents.get(name)
+            return lead is None or lead.found is not None or not lead.record.at_rest
+
+        specs = self._config.fleet.agents.values() if agent.spec.role is not Role.LEAD else ()
+        names = [spec.name for spec in specs if spec.role is Role.LEAD and is_there(spec.name)] or [OPERATOR]
+        for name in names:
+            await self._mail.post(sender, name, line, key and f"{key}:{name}")
+        return names
+
+    def _gh_environment(self, agent: Agent) -> Environment:
+        """Blocks, since a token may come from a command."""
+        env, source = self._preparer.environment(agent.spec, None), self._environments.source(agent.name)
+        for name in agent.spec.secrets.keys() & gh.TOKENS:
+            with contextlib.suppress(secrets.Unavailable):
+                env[name] = secrets.fetch(agent.spec.secrets[name], source, os.path.dirname(self._config.fleet.file))
+        return env
+
+    async def _parked(self, call: Call, request: ReportParked) -> Reported:
+        caller = await call.caller()
+        roles.require_lasting(caller, "report parked")
+        agent = self._subject(caller, "park for", request.name)
+        action, root = f"park {agent.name}", self._trees.root(agent, anew=True)
+        next_action = _sentence(request.next, "next", action)
+        stopped_at = None if request.stopped_at is None else _sentence(request.stopped_at, "stopped-at", action)
+        blocked = (request.blocked or "").strip()
+        blocked = "" if blocked.lower() in ("", "none") else _sentence(blocked, "blocked", action)
+        notes = [] if caller.name == agent.name else await self._in_its_place(agent, action)
+
+        def open_prs() -> int | None:
+            return gh.open_prs(root, request.env or self._gh_environment(agent))
+
+        async with self._trees.changing(root):
+            after = self._ledger.began()
+            with _refusing(action):
+                park, warnings = await self._trees.ask(
+                    lambda: steps.park(root, next_action, blocked, stopped_at, after, open_prs)
+                )
+            line = f"PARKED {park.repo} @{short(park.sha)}"
+            sent_to = await self._tell(agent, caller.name, line)
+        await self._blocks.scan()
+        await self._roll.scan()
+        if not self._ledger.is_due(agent):
+            notes.append(f"no park is under way for {agent.name}, so this counts in no roll")
+        return Reported(line, warnings + notes, f"{root}/{folder.PARK}", sent_to)
+
+    async def _in_its_place(self, agent: Agent, action: str) -> list[str]:
+        await self._observer.refresh([agent])
+        if (activity := agent.reading.activity) in (Activity.BUSY, Activity.WAITING):
+            raise Refusal("busy", f"cannot {action}: it is running and {activity}; let it park itself, or stop it")
+        return [f"{agent.name} is running, and has not been asked to pause by this"] if agent.present else []
+
+    async def _resumed(self, call: Call, request: ReportResumed) -> Reported:
+        caller = await call.caller()
+        roles.require_lasting(caller, "report resumed")
+        if caller.role is Role.OPERATOR:
+            raise Refusal("usage", "cannot report resumed: only an agent does; `remuster up --accept NAME` is yours")
+        agent, ledger = self._roster.get(caller.name, "resume"), self._ledger
+        name, root, park = agent.name, self._trees.root(agent, anew=True), ledger.park
+        if ledger.is_due(agent) and name not in park.brought and (why := ledger.not_written(root)):
+            raise Refusal("not-parked", f"cannot resume {name}: a park is under way, and {why}; park first")
+        if name not in park.finished and (fault := (await self._trees.ask(lambda: steps.check(root))).fault):
+            if ledger.is_due(agent):
+                ledger.hold(agent, held_for(name, fault), announce=True)
+            raise Refusal("mismatch", f"cannot resume {name}: {fault}\nChange nothing, and wait for the operator")
+        with _refusing(f"resume {name}"):
+            line = f"RESUMED {await self._trees.ask(lambda: steps.position(root))}"
+        if ledger.park.id != park.id:
+            raise Refusal("not-parked", f"cannot resume {name}: a new park has begun; park again")
+        await self._mail.withdraw(name, SUPERVISOR, PARK)
+        sent_to = await self._tell(agent, name, line, f"{park.id}:{line}" if park.id else None)
+        if park.id and ledger.park.id == park.id:
+            ledger.update(resumed=ledger.park.resumed | {name})
+            ledger.finish(agent)
+            await self._store.synced()
+        unread = self._mail.unread(name)
+        warnings = [f"{counted(unread, 'message')} unread; run `remuster receive`"] if unread else []
+        return Reported(line, warnings, None, sent_to)
+
+    async def _blocked(self, call: Call, request: ReportBlocked) -> Reported:
+        if request.clear == (request.text is not None):
+            raise Refusal("usage", "cannot report blocked: say what blocks you, or else clear the block")
+        caller = await call.caller()
+        agent = self._subject(caller, "report for", request.name)
+        action, root = f"report that {agent.name} is blocked", self._trees.root(agent, anew=True)
+        if request.text is None:
+            with _refusing(f"clear the block of {agent.name}"):
+                cleared = folder.clear_block(root)
+            await self._blocks.scan()
+            return Reported(f"{agent.name} {'is no longer' if cleared else 'was not'} blocked")
+        text = _sentence(request.text, "the text", action)
+        with _refusing(action):
+            repo_name = await asyncio.to_thread(steps.block, root, text)
+        await self._blocks.scan()
+        line = one_line(f"BLOCKED {repo_name}: {text}", _LONGEST_LINE)
+        return Reported(line, [], f"{root}/{folder.BLOCKED}", await self._tell(agent, caller.name, line))
+
+    async def _archive(self, call: Call, request: ArchiveState) -> Reported:
+        caller, lines = await call.caller(), f"{request.first}-{request.last}"
+        action = f"archive the lines {lines}"
+        if caller.role is not Role.OPERATOR:
+            root = self._trees.root(self._roster.get(caller.name, "archive for"), anew=True)
+        elif request.dir:
+            root = folder.root_of(request.dir)
+        else:
+            raise Refusal("usage", f"cannot {action}: the operator must say in which directory")
+        if not state.exists(root):
+            raise Refusal("no-state", f"cannot {action}: there is no {root}/{folder.STATE}")
+
+        def archive() -> tuple[str, bool]:
+            repo.keep_out_of_git(root)
+            tracked = repo.tracks(root, folder.STATE)
+            return state.archive(root, request.first, request.last), tracked
+
+        async with self._trees.changing(root):
+            try:
+                with _refusing(action):
+                    name, tracked = await self._trees.ask(archive)
+            except ValueError as error:
+                raise Refusal("usage", f"cannot {action}: {error}") from None
+        warnings = ["git tracks STATE.md, so commit it together with the archive"] if tracked else []
+        return Reported(f"the lines {lines} of STATE.md were moved to {name}", warnings, f"{root}/{name}")
