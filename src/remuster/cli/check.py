@@ -6,11 +6,13 @@ import msgspec
 
 from remuster.cli import output
 from remuster.cli.options import command, given_file, json_option
+from remuster.core.errors import Refusal
 from remuster.core.text import counted
 from remuster.fleetfile.cautions import cautions
 from remuster.fleetfile.load import load
 from remuster.fleetfile.locate import locate
 from remuster.fleetfile.shapes import json_schema
+from remuster.system.home import home_for
 from remuster.system.host import host_name
 
 
@@ -20,6 +22,10 @@ def check(as_json: bool) -> None:
     """Check the fleet file, and report everything that is wrong with it."""
     fleet = load(locate(given_file()))
     warnings = cautions(fleet, os.environ, host_name() if fleet.cluster else None)
+    try:
+        home_for(fleet)
+    except Refusal as refusal:  # The file itself is good, and may be meant for another machine.
+        warnings.append(refusal.message)
     if as_json:
         agents = [
             {"name": spec.name, "role": spec.role, "harness": spec.harness, "dir": spec.workdir, "tab": spec.tab}

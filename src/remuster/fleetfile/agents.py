@@ -13,14 +13,14 @@ from remuster.core.words import RESERVED_NAMES, Role
 from remuster.fleetfile import values
 from remuster.fleetfile.conform import Table
 from remuster.fleetfile.problems import Problems
-from remuster.fleetfile.tree import MOST_AGENTS
+from remuster.fleetfile.tree import MOST_AGENTS, MOST_TEXT
 
 _AS_WRITTEN = ("prompt", "workspace", "worktree", "count_stderr", "restart", "on_limit", "park", "wake", "host")
 
 
 def repos(patterns: Iterable[str]) -> list[str]:
     """The git repos that match `discover`."""
-    matches = (os.path.normpath(match) for pattern in patterns for match in sorted(glob.glob(pattern)))
+    matches = (os.path.normpath(match) for pattern in dict.fromkeys(patterns) for match in sorted(glob.glob(pattern)))
     return list(dict.fromkeys(path for path in matches if os.path.lexists(os.path.join(path, ".git"))))
 
 
@@ -44,6 +44,13 @@ class Agents:
         return spec
 
     def read(self, discover: tuple[str, ...]) -> None:
+        found = repos(discover)
+        count = len(self._top.table("leaders")) + len(self._top.table("agents")) + len(found)
+        if len(repr(self._defaults)) * count > MOST_TEXT:
+            self._problems.add(
+                self._defaults.line, "the defaults, repeated for each agent, are more than any fleet needs"
+            )
+            return
         for section, role in (("leaders", Role.LEAD), ("agents", Role.MEMBER)):
             entries = self._top.table(section)
             for name in entries:
@@ -51,14 +58,24 @@ class Agents:
                 own.line = entries.line_of(name)
                 self._add(name, own, role)
         taken = {os.path.realpath(spec.workdir) for spec in self.specs.values() if spec.role is Role.MEMBER}
-        for repo in repos(discover):
-            if os.path.realpath(repo) not in taken:
-                own = Table(self._top.line_of("discover"))
-                own["dir"] = repo
-                self._add(name_for(repo), own, Role.MEMBER)
+        for repo in found:
+            if (real := os.path.realpath(repo)) not in taken:
+                taken.add(real)
+                self._add_discovered(repo)
         if len(self.specs) > MOST_AGENTS:
             self._problems.add(self._top.line_of("agents"), f"a fleet can have at most {MOST_AGENTS:,} agents")
         self._check_tabs()
+
+    def _add_discovered(self, repo: str) -> None:
+        name, own = name_for(repo), Table(self._top.line_of("discover"))
+        own["dir"] = repo
+        if re.search("[\ud800-\udfff]", repo):
+            self._problems.add(own.line, f"discover finds {repo}, whose name is not UTF-8; rename it")
+        elif name.casefold() in self._lines or name.casefold() in RESERVED_NAMES:
+            advice = "list it under agents, with a name of its own"
+            self._problems.add(own.line, f"discover finds {repo}, and the name {name!r} is taken; {advice}")
+        else:
+            self._add(name, own, Role.MEMBER)
 
     def _add(self, name: str, own: Table, role: Role) -> None:
         add, folded = self._problems.add, name.casefold()

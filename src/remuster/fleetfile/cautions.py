@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from remuster import harnesses
 from remuster.core.fleet import PLAIN, AgentSpec, Fleet
 from remuster.core.words import Role
 from remuster.system import courier, git, programs
@@ -31,6 +32,9 @@ def obstacles(spec: AgentSpec, fleet_file: str, env: Mapping[str, str]) -> list[
 def _oddities(spec: AgentSpec) -> Iterator[str]:
     if spec.worktree and git.top_level(spec.dir) not in (None, os.path.realpath(spec.dir)):
         yield "dir is not the top of its repo, so its worktree is made inside the repo and it runs at the top of that"
+    usual = harnesses.name_for(spec.command[0]) if spec.command else PLAIN
+    if PLAIN not in (usual, spec.harness) and usual != spec.harness:
+        yield f"its program is {usual}, and its harness is {spec.harness}; give it `harness: {usual}`"
     if spec.harness != PLAIN and spec.resume_command:
         yield f"resume_command is for plain agents; {spec.harness} is resumed by id"
     if spec.harness != PLAIN and spec.wake == "type":

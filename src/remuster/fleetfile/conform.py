@@ -2,16 +2,19 @@
 
 import functools
 import re
+import sys
 from typing import Any
 
 from msgspec import inspect as types
 
 from remuster.core.errors import nearest
-from remuster.fleetfile.problems import Problems
+from remuster.fleetfile.problems import Problems, quoted
 from remuster.fleetfile.shapes import FleetFile
-from remuster.fleetfile.tree import Node
+from remuster.fleetfile.tree import NO_BREAK_ADVICE, Node
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+_PRIVATE = re.compile(r"^notify|^cluster\.token|\.secrets\.")  # Here a secret may stand where its reference belongs.
 _RETIRED = {("Leader", "terminal"): "a lead is found by its window's label and never by a terminal: use `tab:`"}
 
 
@@ -88,7 +91,10 @@ def _value(node: Node, kind: types.Type, path: str, problems: Problems) -> Any:
             return [_value(item, chosen.item_type, path, problems) for item in node.items or ()]
         except _Mismatch as error:
             raise _Mismatch(f"has an item that {error}") from None
-    return None if node.is_null else _scalar(node.text or "", chosen, advice, private=path.startswith("notify"))
+    if "a list" in families and path.endswith("command") and node.plain and _NUMBER.fullmatch(node.text or ""):
+        raise _Mismatch("must be text or a list, and is a number")
+    private = bool(_PRIVATE.search(path))
+    return None if node.is_null else _scalar(node.text or "", chosen, advice, private=private)
 
 
 def _wanted(kind: types.Type) -> str:
@@ -99,10 +105,12 @@ def _wanted(kind: types.Type) -> str:
 
 
 def _scalar(text: str, kind: types.Type, advice: str | None, *, private: bool = False) -> Any:
-    shown = "this" if private else repr(text[:60])
+    shown = "this" if private else quoted(text)
     if isinstance(kind, types.StrType):
         if re.search("[\0\ud800-\udfff]", text):
             raise _Mismatch("holds a character that no program can be given")
+        if not text.isascii() and sys.getfilesystemencoding() != "utf-8":
+            raise _Mismatch("is not ASCII, which needs a UTF-8 locale; set LANG=C.UTF-8 or PYTHONUTF8=1")
         too_long = kind.max_length is not None and len(text) > kind.max_length
         if too_long or (kind.pattern and not re.fullmatch(kind.pattern, text)):
             raise _Mismatch(f"cannot be {shown}: {advice}")
@@ -126,7 +134,8 @@ def _table(node: Node, kind: types.StructType | types.DictType, path: str, probl
     fields = {field.name: field for field in kind.fields} if isinstance(kind, types.StructType) else {}
     for key, (line, child) in (node.entries or {}).items():
         table.lines[key] = line
-        where = f"{path}.{key}" if path else key
+        shown = key.partition("=")[0][:80]  # What follows in NAME=value may be a secret.
+        where = f"{path}.{shown}" if path else shown
         try:
             if isinstance(kind, types.DictType):
                 _key(key, kind.key_type)
@@ -137,7 +146,8 @@ def _table(node: Node, kind: types.StructType | types.DictType, path: str, probl
                 meant = nearest(key, fields, cutoff=0)
                 table.bad.add(nearest(key, fields) or key)
                 advice = _RETIRED.get((kind.cls.__name__, key), f"the nearest valid key is {meant!r}")
-                problems.add(line, f"unknown key {key!r}{f' in {path}' if path else ''}; {advice}")
+                advice = NO_BREAK_ADVICE if "\xa0" in key else advice
+                problems.add(line, f"unknown key {quoted(key)}{f' in {path}' if path else ''}; {advice}")
         except _Mismatch as error:
             table.bad.add(key)
             problems.add(line, f"{where} {error}")

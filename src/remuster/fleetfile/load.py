@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import os
+import re
 import stat
 from urllib.parse import urlsplit
 
@@ -27,6 +28,8 @@ def load(file: str) -> Fleet:
 
 
 def parse(data: bytes, file: str) -> Fleet:
+    if re.search("[\ud800-\udfff]", file):
+        raise Refusal("no-fleet-file", f"cannot load {file}: its path is not UTF-8 text; rename it")
     problems = Problems(file)
     root = tree.parse(data, problems)
     if root is None:
@@ -39,6 +42,8 @@ def parse(data: bytes, file: str) -> Fleet:
     agents = Agents(top, accounts, problems)
     agents.read(discover)
     socket = top.table("tmux").get("socket", f"remuster-{name}")
+    if socket in (".", ".."):
+        problems.add(top.table("tmux").line_of("socket"), "tmux.socket must name a socket, and not a folder")
     notify = top.get("notify", [])
     receivers = notify if isinstance(notify, list) else [notify]
     fleet = Fleet(

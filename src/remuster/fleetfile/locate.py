@@ -23,6 +23,8 @@ def locate(given: str | None) -> str:
     for folder in (here, *here.parents):
         if os.path.isfile(folder / FILE_NAME):
             return os.path.realpath(folder / FILE_NAME)
+        if os.path.isfile(misnamed := folder / "remuster.yml"):
+            raise Refusal("no-fleet-file", f"cannot find {FILE_NAME}: rename {misnamed}, or give it with -f")
     homes = known_homes()
     candidates = homes if len(homes) == 1 else [home for home in homes if _has_agent_in(home, here)]
     if len(candidates) == 1:

@@ -6,6 +6,13 @@ from remuster.core.errors import Refusal
 from remuster.core.text import one_line
 
 _MOST_SHOWN = 100
+_MOST_SOUGHT = 1000
+
+
+def quoted(text: str) -> str:
+    """A piece of the file for a message. A URL may hold a token, so only its scheme is shown."""
+    scheme, is_url, _ = text.partition("://")
+    return repr(f"{scheme[:20]}://…" if is_url else text[:60])
 
 
 class Problems:
@@ -14,7 +21,10 @@ class Problems:
         self._found: dict[tuple[int, str], None] = {}
 
     def add(self, line: int, message: str) -> None:
+        """Raises BadFleetFile once there are more than anyone would read."""
         self._found[line, message] = None
+        if len(self._found) == _MOST_SOUGHT:
+            self.raise_if_any()
 
     def at(self, line: int) -> str:
         return f"{os.path.basename(self.file)}:{line}"
@@ -29,6 +39,7 @@ class Problems:
 
 class BadFleetFile(Refusal):
     def __init__(self, file: str, problems: list[str]) -> None:
-        more = [f"and {len(problems) - _MOST_SHOWN} more"] if len(problems) > _MOST_SHOWN else []
+        rest = f"{'at least ' if len(problems) == _MOST_SOUGHT else ''}{len(problems) - _MOST_SHOWN}"
+        more = [f"and {rest} more"] if len(problems) > _MOST_SHOWN else []
         super().__init__("bad-fleet-file", "\n  ".join([f"cannot load {file}:", *problems[:_MOST_SHOWN], *more]))
         self.problems = problems

@@ -8,6 +8,8 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from remuster.core.clock import DURATION_PATTERN
 from remuster.core.fleet import NAME_PATTERN, NAME_RULE, OnLimit, Restart, Wake
 
+_WIDER = "x-type"  # Becomes "type" in the schema. msgspec would overwrite that key with its own.
+
 
 def _text(pattern: str, advice: str) -> Meta:
     return Meta(pattern=pattern, extra={"advice": advice})
@@ -18,7 +20,7 @@ def _is(description: str) -> Meta:
 
 
 # Numbers and true or false count as text, spelled as they were written.
-Scalar = Annotated[str, Meta(extra_json_schema={"type": ["string", "number", "boolean"]})]
+Scalar = Annotated[str, Meta(extra_json_schema={_WIDER: ["string", "number", "boolean"]})]
 Name = Annotated[str, _text(NAME_PATTERN, NAME_RULE)]
 Variable = Annotated[str, _text(r"^[A-Za-z_][A-Za-z0-9_]*$", "a variable's name has letters, digits and '_'")]
 Line = Annotated[str, _text(r"^[^\x00-\x1f\x7f-\x9f]+$", "write one line of text")]
@@ -31,7 +33,7 @@ Duration = Annotated[
         pattern=DURATION_PATTERN,
         max_length=40,
         extra={"advice": "write a duration like 500ms, 10s, 5m, 24h or a number of seconds"},
-        extra_json_schema={"type": ["string", "number"]},
+        extra_json_schema={_WIDER: ["string", "number"]},
     ),
 ]
 Command = str | list[Scalar]
@@ -130,7 +132,16 @@ class FleetFile(Shape):
     cluster: Cluster | UnsetType = UNSET
 
 
+def _widened(part: Any) -> Any:
+    if isinstance(part, list):
+        return [_widened(item) for item in part]
+    if not isinstance(part, dict):
+        return part
+    wider = {"type": part[_WIDER]} if _WIDER in part else {}
+    return {key: _widened(value) for key, value in part.items() if key != _WIDER} | wider
+
+
 def json_schema() -> dict[str, Any]:
-    schema = msgspec.json.schema(FleetFile)
+    schema = _widened(msgspec.json.schema(FleetFile))
     top = schema["$defs"].pop("FleetFile")
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": schema["$defs"]}

@@ -5,6 +5,7 @@ text that was written: `1.10` and `010` reach an agent's environment as they sta
 """
 
 import codecs
+import re
 import warnings
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,12 +14,15 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
-from remuster.fleetfile.problems import Problems
+from remuster.fleetfile.problems import Problems, quoted
 
 MOST_BYTES = 1 << 20
 MOST_AGENTS = 2000
+MOST_TEXT = 32 << 20
+NO_BREAK_ADVICE = "there is a no-break space here; type a plain one"
 _MOST_NODES = 500_000
-_MOST_TEXT = 32 << 20
+_LONGEST_COLLECTION = 5000
+_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq", "merge")}
 _DEEPEST = 32
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -73,7 +77,7 @@ class _Builder:
 
     def take(self, event: Any) -> None:
         line = event.start_mark.line + 1
-        if (tag := getattr(event, "tag", None)) and not str(tag).startswith("tag:yaml.org,2002:"):
+        if (tag := getattr(event, "tag", None)) and str(tag) not in _TAGS:
             self.problems.add(line, f"the tag {tag} is not supported; quote the value if it is text")
         if isinstance(event, events.ScalarEvent):
             plain = event.style is None and not str(tag).endswith(":str")
@@ -110,8 +114,10 @@ class _Builder:
         parent = self._open[-1]
         parent.node.nodes += node.nodes
         parent.node.characters += node.characters
-        if parent.node.nodes > _MOST_NODES or parent.node.characters > _MOST_TEXT:
+        if parent.node.nodes > _MOST_NODES or parent.node.characters > MOST_TEXT:
             raise _TooMuch("its aliases expand to more than any fleet needs")
+        if len(parent.node.items or parent.node.entries or ()) >= _LONGEST_COLLECTION:
+            raise _TooMuch(f"a list or a mapping can have at most {_LONGEST_COLLECTION:,} entries")
         if parent.node.items is not None:
             parent.node.items.append(node)
         elif parent.key is None:
@@ -119,6 +125,10 @@ class _Builder:
         else:
             self._enter(parent, parent.key, node)
             parent.key = None
+
+    def _section(self) -> str | None:
+        key = self._open[0].key
+        return key.text if key else None
 
     def _enter(self, parent: _Open, key: Node, value: Node) -> None:
         entries = parent.node.entries
@@ -128,11 +138,34 @@ class _Builder:
         elif key.text == "<<" and key.plain:
             parent.merged += value.items if value.items is not None else [value]
         elif key.text in entries:
-            self.problems.add(key.line, f"duplicate key {key.text!r}; it is already on line {entries[key.text][0]}")
+            self.problems.add(
+                key.line, f"duplicate key {quoted(key.text)}; it is already on line {entries[key.text][0]}"
+            )
         else:
             entries[key.text] = (key.line, value)
-            if len(entries) > MOST_AGENTS and len(self._open) == 2:
+            if len(entries) > MOST_AGENTS and len(self._open) == 2 and self._section() in ("agents", "leaders"):
                 raise _TooMuch(f"a fleet can have at most {MOST_AGENTS:,} agents")
+
+
+def _syntax_error(error: MarkedYAMLError, lines: list[str], line: int) -> tuple[int, str]:
+    """The line and the message, with the likely cause where the parser's own words would not lead to it."""
+    problem, context = str(error.problem), str(error.context)
+    unclosed = "quoted scalar" in context and "end of stream" in problem
+    if mark := error.context_mark if unclosed else error.problem_mark or error.context_mark:
+        line = min(mark.line + 1, len(lines))
+    for number in range(line, max(0, line - 3), -1):  # The parser trips a line or two after it.
+        if re.search(r"(^|:|-) *\xa0", lines[number - 1]):
+            return number, f"this is not valid YAML: {NO_BREAK_ADVICE}"
+    opened = error.context_mark.line + 1 if error.context_mark else line
+    causes = (
+        (unclosed, "a quote that opens here is never closed"),
+        ("'\\t'" in problem, "indent with spaces, not tabs"),
+        (lines[line - 1].startswith("```"), "remove the Markdown fence"),
+        ("mapping values are not allowed" in problem, "check the indentation, and quote a value that holds ': '"),
+        ("alias" in context or "cannot start any token" in problem, "quote a value that begins with a symbol"),
+        ("flow" in context, f"see that the bracket on line {opened} is closed, and quote text that holds one"),
+    )
+    return line, "; ".join([f"this is not valid YAML: {problem}", *[hint for found, hint in causes if found][:1]])
 
 
 def parse(data: bytes, problems: Problems) -> Node | None:
@@ -156,10 +189,8 @@ def parse(data: bytes, problems: Problems) -> Node | None:
     except ReaderError as error:
         problems.add(text.count("\n", 0, error.position) + 1, "there is a control character here; remove it")
     except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
-        problems.add(mark.line + 1 if mark else line, f"this is not valid YAML: {error.problem}{hint}")
-    except (YAMLError, ValueError, AssertionError) as error:
+        problems.add(*_syntax_error(error, text.split("\n"), line))
+    except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         problems.add(line, f"this is not valid YAML: {error}")
     else:
         if builder.root is not None and not builder.root.is_null:

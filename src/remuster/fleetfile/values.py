@@ -1,5 +1,6 @@
 """The values that several keys share: paths, commands and secret references."""
 
+import functools
 import os
 import shlex
 
@@ -16,12 +17,17 @@ def optional_path(table: Table, key: str, problems: Problems) -> str | None:
     return path(table[key], problems) if key in table else None
 
 
+@functools.lru_cache(maxsize=16)  # Splitting is slow, and every agent may have the command of the defaults.
+def _words(text: str) -> list[str]:
+    return shlex.split(text)
+
+
 def command(table: Table, key: str, problems: Problems) -> tuple[str, ...] | None:
     value = table.get(key)
     if value is None:
         return None
     try:
-        argv = shlex.split(value) if isinstance(value, str) else list(value)
+        argv = _words(value) if isinstance(value, str) else list(value)
     except ValueError as error:
         problems.add(table.line_of(key), f"{key} cannot be split into words: {str(error).lower()}")
         return (str(value),)

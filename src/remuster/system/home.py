@@ -91,14 +91,15 @@ def home_for(fleet: Fleet) -> Home:
     for other in homes:
         if other.name != fleet.name or other.file == fleet.file:
             continue
-        saved = other.saved_fleet()
-        if not os.path.exists(other.file) and mine is None and saved and saved.digest == fleet.digest:
-            return Home(other.path, owner)  # The same file, moved.
-        raise Refusal(
-            "name-taken",
-            f"cannot use the fleet name {fleet.name}: it belongs to {other.file}. Give this fleet another name, "
-            f"or take that one down and forget it with `remuster -f {shlex.quote(other.file)} purge`",
-        )
+        saved, theirs = other.saved_fleet(), f"remuster -f {shlex.quote(other.file)}"
+        moved = not os.path.exists(other.file) and mine is None and saved and saved.digest == fleet.digest
+        if moved and not other.supervised.exists():
+            return Home(other.path, owner)
+        if moved:  # Its supervisor, its keepers and its agents all know the fleet by the old path.
+            advice = f"That file has moved while its fleet was up: move it back, or run `{theirs} down` first"
+        else:
+            advice = f"Give this fleet another name, or take that one down and forget it with `{theirs} purge`"
+        raise Refusal("name-taken", f"cannot use the fleet name {fleet.name}: it belongs to {other.file}. {advice}")
     folder = f"{fleet.name[:24]}-{zlib.crc32(os.fsencode(fleet.file)):08x}"
     return Home(mine.path if mine else state_root() / "fleets" / folder, owner)
 
