@@ -103,17 +103,19 @@ def sign_in(use: Use) -> Finding:
 
 def trust(all_uses: list[Use]) -> Iterator[Finding]:
     places = {(use.config_dir, use.directory): use for use in all_uses if os.path.isdir(use.directory)}
-    trusted = 0
+    doubts: dict[tuple[str, bool | None], list[Use]] = defaultdict(list)
     for (config_dir, directory), use in places.items():
-        typed = f"cd {shlex.quote(directory)} && {use.as_typed(use.cli.programs[0])}"
-        mend = f"run `{typed}` once and accept, or answer in `remuster attach {use.spec.name}`"
-        answer = use.cli.accounts.trusts(config_dir, directory, use.env)
+        if not (answer := use.cli.accounts.trusts(config_dir, directory, use.env)):
+            doubts[config_dir, answer].append(use)
+    for (_, answer), (use, *more) in doubts.items():
+        folders = ", ".join(files.shown(one.directory) for one in (use, *more))
+        typed = use.as_typed(use.cli.programs[0])
+        mend = f"run `{typed}` once {'in each' if more else 'there'} and accept, or answer in `remuster attach NAME`"
         if answer is None:
-            yield Finding("folder trust", "unknown", f"cannot tell whether {use.cli.title} trusts {directory}", mend)
-        elif not answer:
-            yield Finding("folder trust", "warn", f"{use.cli.title} will ask whether to trust {directory}", mend)
-        trusted += bool(answer)
-    if places and trusted == len(places):
+            yield Finding("folder trust", "unknown", f"cannot tell whether {use.cli.title} trusts {folders}", mend)
+        else:
+            yield Finding("folder trust", "warn", f"{use.cli.title} will ask whether to trust {folders}", mend)
+    if places and not doubts:
         yield Finding("folder trust", "ok", "every agent's directory is trusted")
 
 

@@ -1,5 +1,6 @@
 """Checks that this machine can run the fleet. It starts no agent and no supervisor, and fetches no secret."""
 
+import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -37,6 +38,11 @@ def _agents(fleet: Fleet, specs: list[AgentSpec], shell: Mapping[str, str]) -> I
             cli = harnesses.running(spec.command or ()) if obstacle.startswith("the program") else None
             mend = f"install it, as with {clis.install(cli)}" if cli else "put that right, or change the fleet file"
             yield Finding("agents", "fail", f"{spec.name}: {obstacle}", mend)
+    for name, ref in dict.fromkeys(secret for spec in specs for secret in spec.secrets.items()):
+        if (ref.env and not shell.get(ref.env)) or (ref.file and not os.access(ref.file, os.R_OK)):
+            why = f"{ref.env} is not set in this shell" if ref.env else f"{ref.file} cannot be read"
+            mend = "provide it before `remuster up`, or change its source in the fleet file"
+            yield Finding("secrets", "fail" if ref.required else "warn", f"the secret {name}: {why}", mend)
     for warning in providers.warnings(specs, shell):
         message, _, mend = warning.partition("; ")
         yield Finding("environment", "warn", message, mend)

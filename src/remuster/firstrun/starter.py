@@ -22,7 +22,7 @@ Keys = dict[str, Any]
 _NOT_TEXT = frozenset({"null", "true", "false", "yes", "no", "on", "off"})
 _REMARKS = {
     "command": "add flags as you would type them",
-    "secrets": "read from your shell by `up`, and never stored; after a reboot, only {file: PATH} or {command: [...]}",
+    "secrets": "taken from your shell by `up` and never stored; {file: PATH} or {command: [...]} outlasts a reboot",
     "pass_env": "passed on from your shell by `up`; put a value under `env:` to keep it through a reboot",
 }
 _MORE = """\
