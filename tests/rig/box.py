@@ -245,12 +245,12 @@ class Box:
             ["unshare", "-pf", "--mount-proc", "--kill-child", "bash", "-c", init, boot_id, ready]
         )
         self.read(ready)
-        self._init = psutil.Process(self._machine.pid).children()[0]
-        self.prefix = ["nsenter", "-t", str(self._init.pid), "-p", "-m"]
+        self.init = psutil.Process(self._machine.pid).children()[0]
+        self.prefix = ["nsenter", "-t", str(self.init.pid), "-p", "-m"]
 
     def cut_power(self):
         """Every process of the machine is killed at once, and the disk stays as it is."""
-        self._init.kill()
+        self.init.kill()
         self._machine.wait(30)
         self._machine, self.prefix = None, []
 

@@ -1,0 +1,1 @@
+"""Benchmarks: `scripts/bench`. docs/performance.md has the method and the current figures."""
