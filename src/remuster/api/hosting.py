@@ -17,6 +17,7 @@ class AuditedSession(Struct, frozen=True):
     reason: str
     rehost: RehostResult
     reachable: bool | None
+    host: str | None = None
 
 
 class AuditReport(Struct, frozen=True):

@@ -24,6 +24,7 @@ def audit(as_json: bool) -> None:
         rows: list[list[output.Cell]] = [
             [
                 one.agent or "-",
+                *([one.host] if one.host else []),
                 (one.id or "-")[:8],
                 str(one.pid or "-"),
                 (one.hosting, _COLOURS[one.hosting]),
@@ -32,7 +33,8 @@ def audit(as_json: bool) -> None:
             ]
             for one in report.sessions
         ]
-        output.table(("AGENT", "SESSION", "PID", "HOSTING", "REHOST", "REASON"), rows)
+        host = ["HOST"] if report.sessions[0].host else []
+        output.table(("AGENT", *host, "SESSION", "PID", "HOSTING", "REHOST", "REASON"), rows)
         output.say(f"\n{counted(len(report.sessions), 'session')}, {report.unknown} unknown")
     else:
         output.say("the fleet has no live session")

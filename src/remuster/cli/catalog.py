@@ -30,6 +30,7 @@ AREAS: dict[str, tuple[tuple[str, str, str], ...]] = {
         ("wait", "status", "Wait for an agent to reach a state or an activity."),
         ("why", "why", "Tell the story of an agent or a conversation."),
         ("events", "events", "List what has happened."),
+        ("hosts", "hosts", "List the machines of a cluster."),
     ),
     "Conversations": (
         ("sessions", "sessions", "List conversations, and how each ended."),

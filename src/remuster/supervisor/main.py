@@ -105,6 +105,8 @@ async def _run(home: Home, lock: int, operator_env: dict[str, str] | None) -> No
 
     await finished.wait()
     server.close()
+    for farewell in parts.farewells:
+        await farewell()
     parts.journal.add("supervisor-ended", None, "the supervisor ended")
     await parts.reboot.beat()
     store.commit()

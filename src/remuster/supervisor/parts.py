@@ -36,7 +36,7 @@ Work = Callable[[], Awaitable[object]]
 @dataclass(frozen=True)
 class Parts:
     """`acts` are the reviver's. `tasks` run for the supervisor's life and `scans` on every tick; with no supervisor,
-    neither does."""
+    neither does. `farewells` run as it ends."""
 
     home: Home
     store: Store
@@ -64,6 +64,7 @@ class Parts:
     acts: dict[Step, Act]
     tasks: list[Work] = field(default_factory=list)
     scans: list[Work] = field(default_factory=list)
+    farewells: list[Work] = field(default_factory=list)
 
 
 def build(home: Home, store: Store) -> Parts:
