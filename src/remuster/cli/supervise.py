@@ -11,7 +11,6 @@ from remuster.cli.options import client, command
 from remuster.client import own_environment, starting
 from remuster.core import environment
 from remuster.core.errors import Refusal
-from remuster.supervisor import main
 from remuster.system.home import Home
 
 
@@ -25,7 +24,8 @@ def _log_to(home: Home, *, also_stderr: bool) -> None:
 
 @command("supervise", "supervise")
 @click.option("--detach", is_flag=True, hidden=True)  # How commands and keepers start it.
-def supervise(detach: bool) -> None:
+@click.option("--service", "as_service", is_flag=True, hidden=True)  # How the fleet's service starts it.
+def supervise(detach: bool, as_service: bool) -> None:
     """Run the supervisor in the foreground. Ending it leaves the agents running."""
     home = client().home(create=True)
     _log_to(home, also_stderr=not detach)
@@ -35,11 +35,17 @@ def supervise(detach: bool) -> None:
         clean = environment.allowed(os.environ)
         os.environ.clear()
         os.environ.update(clean)
+        if starting.through_service(home):
+            return
+    from remuster.supervisor import main
+
     try:
         main.supervise(home, own_environment() if not detach and sys.stdin and sys.stdin.isatty() else None)
     except Refusal as refusal:
         if refusal.code != "already-supervised":
             starting.note_refusal(home, refusal)
+        elif as_service:  # No failure: the service would be started again and again beside the one that runs.
+            return
         raise
     except Exception as error:
         logging.getLogger(__name__).exception("the supervisor failed")

@@ -18,6 +18,7 @@ from remuster.system.home import STATE_VARIABLE, Home
 
 _START_WITHIN = 60.0
 _START_AGAIN_AFTER = 5.0
+_SERVICE_WITHIN = 10.0
 
 
 def supervisor_of(home: Home) -> Proc | None:
@@ -70,6 +71,21 @@ def _spawn(home: Home) -> None:
     argv = ["/bin/sh", "-c", '"$@" &', "sh", *shims.remuster_program("-f", home.file, "supervise", "--detach")]
     null = subprocess.DEVNULL
     subprocess.run(argv, env=env, cwd="/", stdin=null, stdout=null, stderr=null, start_new_session=True)
+
+
+def through_service(home: Home) -> bool:
+    """Whether the fleet has a service, and a supervisor runs now that it has been asked to start one."""
+    from remuster.system import service
+
+    unit = service.of(home)
+    deadline = time.monotonic() + _SERVICE_WITHIN
+    # Asked again and again, because the unit may still count as active for a supervisor that has just ended.
+    while unit.installed and time.monotonic() < deadline and unit.start() is None:
+        for _ in range(25):
+            if supervisor_of(home):
+                return True
+            time.sleep(0.02)
+    return False
 
 
 def note_refusal(home: Home, refusal: Refusal) -> None:

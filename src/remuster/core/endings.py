@@ -1,16 +1,19 @@
 """How a run ended. The keeper and the scans record facts; the verdicts are here."""
 
 import signal
+from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from remuster.core.record import Exit, Reason
+from remuster.core.record import Exit, Reason, Run
 from remuster.core.words import Cause
 
 ASKING_SIGNALS = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGTERM})
 # systemd gives a unit 90 s between SIGTERM and SIGKILL, so a shutdown can take about this long.
 SHUTDOWN_WINDOW = 120.0
+# Endings are not judged in their order: a keeper lingers for a second after a doubtful one.
+_STOPPING_SLACK = 1.0
 
 
 class Ending(Struct, frozen=True):
@@ -86,8 +89,34 @@ def judge_seen(*, record_left: bool, pane_open: bool | None, server_lost: bool, 
     return Exit(Cause.TERMINAL_CLOSED, now, "its pane or session was closed with it")
 
 
-def as_shutdown(ended: Exit, boot_last_seen: float) -> Exit | None:
-    """An ending of an earlier boot, judged again: a signal in that boot's last moments was the system stopping."""
-    if ended.cause is Cause.SHUTDOWN or not ended.signalled or boot_last_seen - ended.at > SHUTDOWN_WINDOW:
+def as_shutdown(ended: Exit, boot_last_seen: float, stopping_at: float | None) -> Exit | None:
+    """An ending of an earlier boot, judged again: a signal in that boot's last moments was the system stopping.
+
+    From `stopping_at` on, the system itself said that it was stopping, and no sign of a signal is needed.
+    """
+    told = stopping_at is not None and ended.at >= stopping_at - _STOPPING_SLACK
+    signalled = ended.signalled and boot_last_seen - ended.at <= SHUTDOWN_WINDOW
+    if ended.cause in (Cause.SHUTDOWN, Cause.STOPPED) or not (told or signalled):
         return None
     return replace(ended, cause=Cause.SHUTDOWN, evidence=f"it ended as the system went down: {ended.evidence}")
+
+
+def caught_by_shutdown(runs: Sequence[Run], boot_last_seen: float, stopping_at: float | None) -> list[Run]:
+    """The last of an agent's runs in an earlier boot, if the system's going down is why it is not running.
+
+    They are the run that was signalled and each revival after it, oldest first, with their endings judged again.
+    """
+    chain: list[tuple[Run, Exit]] = []
+    for run in reversed(runs):
+        if run.ending or run.exit is None:
+            break
+        chain.insert(0, (run, run.exit))
+        if run.start is None or run.start.reason is not Reason.REVIVAL:
+            break
+    hit = [one.cause is Cause.SHUTDOWN or bool(as_shutdown(one, boot_last_seen, stopping_at)) for _, one in chain]
+    # A revival on a system that is half gone may simply crash. One that a person ended stays ended.
+    if not any(hit) or not (hit[-1] or chain[-1][1].cause is Cause.CRASHED):
+        return []
+    chain = chain[hit.index(True) :]
+    since = chain[0][1].at
+    return [replace(run, exit=as_shutdown(ended, boot_last_seen, since) or ended) for run, ended in chain]

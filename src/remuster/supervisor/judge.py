@@ -1,6 +1,7 @@
 """Closes a run that has ended: gathers the facts, has `core` judge them, and writes the verdict down."""
 
 import asyncio
+import contextlib
 import os
 import time
 
@@ -10,7 +11,7 @@ from remuster import harnesses
 from remuster.core import endings, transitions
 from remuster.core.errors import Refusal
 from remuster.core.fleet import PLAIN
-from remuster.core.process import Proc
+from remuster.core.process import PaneRef, Proc
 from remuster.core.reading import Remains
 from remuster.core.record import Conversation, Exit, Reason, Run
 from remuster.harnesses.base import Live
@@ -25,8 +26,22 @@ from remuster.supervisor.roster import Agent, Roster
 from remuster.supervisor.stopper import Stopper
 from remuster.supervisor.waiting import spawn
 from remuster.system import processes
+from remuster.system.boots import Boot
 from remuster.system.home import Home
 from remuster.system.tmux import TmuxError
+
+
+async def seen_ending(panes: Panes, harness: str, pane: PaneRef | None, *, record_left: bool) -> Exit:
+    """The verdict on a session with no keeper whose process has just gone."""
+    at, pane_open, server_lost = time.time(), None, False
+    if pane:
+        await asyncio.sleep(0.5)  # tmux closes the pane, and then itself, a moment after the process ends.
+        with contextlib.suppress(TmuxError):
+            server, found = await asyncio.to_thread(panes.tmux(pane.socket).scan)
+            pane_open = any(one.ref == pane for one in found) if server == pane.server else None
+        server_lost = processes.alive(pane.server) is False
+    left = record_left and (bool(pane_open) or not harnesses.cli(harness).leaves_record_on_hangup)
+    return endings.judge_seen(record_left=left, pane_open=pane_open, server_lost=server_lost, rebooted=False, now=at)
 
 
 class Judge:
@@ -50,8 +65,8 @@ class Judge:
         self._panes = panes
         self._journal = journal
 
-    async def conclude(self, agent: Agent, boot_last_seen: float | None = None) -> None:
-        """`boot_last_seen` is given for a run of an earlier boot. Raises Refusal if the run never began."""
+    async def conclude(self, agent: Agent, boot: Boot | None = None) -> None:
+        """`boot` is the run's, if that is over. Raises Refusal if the run never began."""
         run = agent.record.open_run
         assert run is not None
         rebooted = run.began.boot != processes.boot_id()
@@ -65,14 +80,16 @@ class Judge:
         just_killed = ending is None and self._observer.saw_alive(run)
         alone = rebooted or bool(ending and ending.alone)
         orphans = await self._stopper.left_by(run, alone=alone, keeper_just_killed=just_killed)
-        seen = None if kept else await self._seen_ending(run, remains, rebooted)
+        seen = None
+        if not kept and not rebooted:
+            seen = await seen_ending(self._panes, run.harness, run.pane, record_left=remains.record_left)
 
         assert agent.record.run is not None
         asked = agent.record.run.ending  # Read after the waits above, during which a stop may have come.
         ended = seen if seen and not asked else endings.judge_kept(ending, asked, rebooted, time.time())
-        if boot_last_seen is not None:
-            ended = ended if ending else replace(ended, at=max(boot_last_seen, run.began.wall))
-            ended = endings.as_shutdown(ended, max(boot_last_seen, ended.at)) or ended
+        if boot:
+            ended = ended if ending else replace(ended, at=boot.last_seen)
+            ended = endings.as_shutdown(ended, boot.last_seen, boot.stopping_at) or ended
         self._write(agent, ended, remains, orphans, kept.stderr_bytes if kept and run.counts_stderr else None)
         if self._store.writable:
             spawn(self._clear(run))
@@ -91,7 +108,9 @@ class Judge:
             record = replace(
                 record, conversation=Conversation(remains.conversation, run.harness, run.config_dir, spoken)
             )
-            run = replace(run, conversations=tuple(dict.fromkeys((*run.conversations, remains.conversation))))
+            # The ending is that of the conversation that comes last, which it may have gone back to.
+            others = (one for one in run.conversations if one != remains.conversation)
+            run = replace(run, conversations=(*others, remains.conversation))
         record = transitions.concluded(
             replace(record, run=run),
             ended,
@@ -118,22 +137,6 @@ class Judge:
         known = agent.record.conversation
         live = Live(run.proc, run.config_dir, known.id if known else None)
         return harnesses.cli(run.harness).remains(live, keepers.notes(self._home, run))
-
-    async def _seen_ending(self, run: Run, remains: Remains, rebooted: bool) -> Exit:
-        pane_open, server_lost = None, False
-        if run.pane and not rebooted:
-            await asyncio.sleep(0.5)  # tmux closes the pane, and then itself, a moment after the process ends.
-            server_lost = processes.alive(run.pane.server) is False
-            if not server_lost:
-                try:
-                    _, panes = await asyncio.to_thread(self._panes.tmux(run.pane.socket).scan, run.pane.server)
-                    pane_open = any(pane.ref == run.pane for pane in panes)
-                except TmuxError:
-                    pane_open = None
-        left = remains.record_left and (bool(pane_open) or not harnesses.cli(run.harness).leaves_record_on_hangup)
-        return endings.judge_seen(
-            record_left=left, pane_open=pane_open, server_lost=server_lost, rebooted=rebooted, now=time.time()
-        )
 
     async def _never_ran(self, agent: Agent, run: Run, errno: int | None) -> None:
         if self._store.writable:

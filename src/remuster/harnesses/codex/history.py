@@ -1,7 +1,137 @@
-"""Reading a CLI's past conversations."""
+"""Codex's past conversations: `sessions/<year>/<month>/<day>/rollout-<time>-<id>.jsonl`."""
 
-from remuster.harnesses.history import History
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from remuster.core.clock import epoch_of
+from remuster.core.evidence import Closing, Summary
+from remuster.harnesses.base import UUID
+from remuster.harnesses.codex.rollouts import TAIL, latest_turn
+from remuster.harnesses.history import TORN, History, Spent, as_title, folder_entries, head_lines
+from remuster.system import files
+
+_DEEPEST = 4
+_rollout = re.compile(rf"rollout-.*-({UUID})\.jsonl").fullmatch
+
+
+class _Text(Struct):
+    text: str = ""
+
+
+class _Item(Struct):
+    type: str = ""
+    content: list[_Text] | str | None = None
+
+
+class _Tokens(Struct):
+    total_tokens: int | None = None
+
+
+class _Info(Struct):
+    total_token_usage: _Tokens | None = None
+
+
+class _Payload(Struct):
+    type: str = ""
+    id: str | None = None
+    session_id: str | None = None
+    cwd: str | None = None
+    source: Raw = Raw(b"null")
+    item: _Item | None = None
+    message: str | None = None
+    response_id: str | None = None
+    usage: _Tokens | None = None
+    info: _Info | None = None
+
+
+class _Line(Struct):
+    type: str
+    timestamp: str | None = None
+    payload: _Payload = field(default_factory=_Payload)
+
+
+_decode = msgspec.json.Decoder(_Line).decode
+
+
+def _read(text: bytes) -> _Line | None:
+    try:
+        return _decode(text)
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+        return None
+
+
+def _head(path: str) -> tuple[_Line | None, str | None]:
+    """The line that describes the conversation, and its first prompt."""
+    meta = None
+    for line in filter(None, map(_read, head_lines(path))):
+        event = line.payload
+        if line.type == "session_meta":
+            meta = meta or line
+        elif event.type == "user_message":
+            return meta, event.message
+        elif event.item and event.item.type == "UserMessage" and isinstance(event.item.content, list):
+            return meta, " ".join(part.text for part in event.item.content)
+        elif event.type == "task_complete":
+            break
+    return meta, None
+
+
+def _parent(about: _Payload) -> str | None:
+    """The conversation at the root of a subagent's line."""
+    if b'"subagent"' not in bytes(about.source):
+        return None
+    if about.session_id not in (None, about.id):
+        return about.session_id
+    named = re.search(rf'"parent_thread_id":\s*"({UUID})"', bytes(about.source).decode(errors="replace"))
+    return named[1] if named else None
+
+
+def _walk(folder: str, depth: int, on_problem: Callable[[str], None]) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    for entry in folder_entries(folder, on_problem):
+        if match := _rollout(entry.name):
+            yield match[1], entry
+        elif depth < _DEEPEST:
+            yield from _walk(entry.path, depth + 1, on_problem)
 
 
 class CodexHistory(History):
-    pass
+    harness = "codex"
+    spending_marks = (b'"token_usage_record"', b'"token_count"')
+
+    def _files(self, config_dir: str, on_problem: Callable[[str], None]) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        return _walk(f"{config_dir}/sessions", 1, on_problem)
+
+    def _summary(self, path: str) -> Summary:
+        meta, prompt = _head(path)
+        about = meta.payload if meta else _Payload()
+        last = _read(next(files.lines_backward(path, TAIL), b""))
+        evidence = "Codex leaves no mark of how a conversation ended" if last else TORN
+        if last and latest_turn(Path(path)).open:
+            evidence += "; its last turn was never finished"
+        return Summary(
+            Closing.UNKNOWN,
+            evidence,
+            dir=about.cwd,
+            title=as_title(prompt),
+            active_at=epoch_of(last.timestamp) if last else None,
+            headless=bytes(about.source) == b'"exec"',
+            began=epoch_of(meta.timestamp) if meta else None,
+            parent=_parent(about),
+        )
+
+    def spent(self, line: bytes, path: str) -> Spent | None:
+        entry = _read(line)
+        event = entry.payload if entry else _Payload()
+        if event.response_id and event.usage:
+            return Spent(event.response_id, event.usage.total_tokens)
+        if event.type == "token_count" and event.info and event.info.total_token_usage:
+            return Spent(None, event.info.total_token_usage.total_tokens)  # All that an older Codex writes.
+        return None
+
+    def resume_arguments(self, conversation: str) -> tuple[str, ...]:
+        return ("resume", conversation, "--no-daemon")  # The shared daemon has its first starter's environment.

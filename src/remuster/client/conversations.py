@@ -1,0 +1,99 @@
+"""Listing conversations and telling their story, with or without a fleet. `file` is what -f gave, if anything."""
+
+import itertools
+import os
+import time
+from pathlib import Path
+
+from msgspec import Struct
+
+from remuster import harnesses
+from remuster.api.conversations import AgentUsage, SessionList, Story, Why
+from remuster.client import Client
+from remuster.core.errors import Refusal
+from remuster.fleetfile.locate import locate
+from remuster.sessions import fleets
+from remuster.sessions.catalogue import Catalogue, Entry
+from remuster.system.home import home_of
+
+
+class Choice(Struct, frozen=True):
+    """Which conversations are meant. `since` is in seconds, and `dir` takes in all that is below it."""
+
+    abnormal: bool = False
+    dir: str | None = None
+    since: float | None = None
+
+    def takes(self, entry: Entry) -> bool:
+        if self.abnormal and not entry.abnormal:
+            return False
+        ended_at = entry.verdict.exit.at if self.abnormal and entry.verdict else 0
+        if self.since is not None and max(entry.active_at, ended_at) < time.time() - self.since:
+            return False
+        return self.takes_dir(entry.dir)
+
+    def takes_dir(self, directory: str | None) -> bool:
+        return self.dir is None or (directory is not None and _real(directory).is_relative_to(_real(self.dir)))
+
+
+def _real(path: str) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path.replace("\0", ""))))
+
+
+def _unsaved_config_dirs(file: str | None) -> list[tuple[str, str]]:
+    """Those of a fleet file that no supervisor has read as it now is. Loading one takes longer than a listing."""
+    path = locate(file)
+    home = home_of(path)
+    if home and not (os.path.exists(path) and os.path.getmtime(path) > os.path.getmtime(home.last_good)):
+        return []
+    from remuster.fleetfile.load import load
+
+    return fleets.config_dirs_of(load(path))
+
+
+def catalogue(file: str | None) -> Catalogue:
+    """Of the config dirs that remuster knows, those of the fleet file at hand, and those that this shell names."""
+    config_dirs, problems = [(cli.name, cli.config_dir(os.environ)) for cli in harnesses.CLIS], []
+    try:
+        config_dirs += _unsaved_config_dirs(file)
+    except (Refusal, OSError) as error:
+        if file:
+            raise
+        if not (isinstance(error, Refusal) and error.code == "no-fleet-file"):
+            problems.append(f"the fleet file's accounts may be missing from this list: {error}")
+    found = Catalogue(config_dirs)
+    found.problems += problems
+    return found
+
+
+def listing(file: str | None, choice: Choice, limit: int | None) -> SessionList:
+    """Newest first. Only the transcripts that are listed are read through."""
+    with catalogue(file) as found:
+        chosen = filter(choice.takes, found.entries())
+        rows = [found.row(entry) for entry in itertools.islice(chosen, limit)]
+        return SessionList(rows, next(chosen, None) is not None, found.problems)
+
+
+def usage_by_agent(file: str | None) -> list[AgentUsage]:
+    """Of every fleet's agents, unless `file` names one fleet."""
+    with catalogue(file) as found:
+        return found.usage_by_agent(locate(file) if file else None)
+
+
+def story(file: str | None, name: str, limit: int) -> Story:
+    """Of the agent with this name, or else of the conversation whose id begins so. Raises Refusal."""
+    from remuster.sessions import stories
+
+    try:
+        return Client(file).ask(Why(name, limit))
+    except Refusal as refusal:
+        no_agent = refusal
+    with catalogue(file) as found:
+        try:
+            return stories.of_conversation(found, found.find(name, "explain"), limit)
+        except Refusal as refusal:
+            if refusal.code != "unknown-conversation" or no_agent.code == "no-fleet-file":
+                raise
+    if no_agent.code == "unknown-agent":
+        raise Refusal(no_agent.code, no_agent.message.replace("no agent", "no agent or conversation", 1))
+    raise no_agent

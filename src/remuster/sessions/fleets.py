@@ -1,0 +1,143 @@
+"""What every known fleet's database and keepers say of conversations. Nothing here writes."""
+
+import contextlib
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import msgspec
+from msgspec import Struct
+
+from remuster import harnesses
+from remuster.core import endings
+from remuster.core.endings import Ending
+from remuster.core.errors import Refusal
+from remuster.core.evidence import Life
+from remuster.core.fleet import Fleet
+from remuster.core.record import Exit, Record, Run
+from remuster.harnesses.base import Live
+from remuster.keeper import runfile
+from remuster.store import database, records
+from remuster.system import processes
+from remuster.system.boots import Boot
+from remuster.system.home import Home, known_homes
+
+
+class Owner(Struct, frozen=True):
+    """The agent that a conversation is or was. `listed` if its fleet still has it; `current` if it goes on in it."""
+
+    agent: str
+    fleet: str
+    file: str
+    listed: bool
+    current: bool
+
+
+class Fleets:
+    def __init__(self, boots: Mapping[str, Boot], on_problem: Callable[[str], None]) -> None:
+        self.lives: list[Life] = []
+        self.owners: dict[str, Owner] = {}
+        self.config_dirs: list[tuple[str, str]] = []
+        for home in known_homes():
+            fleet = home.saved_fleet()
+            self.config_dirs += config_dirs_of(fleet) if fleet else []
+            try:
+                with contextlib.closing(database.open_to_read(home.database)) as db:
+                    agents, runs = records.all_records(db), records.runs(db)
+                self._take(home, fleet, {record.name: record for record in agents}, runs, boots)
+            except (Refusal, database.Corrupt, sqlite3.Error, msgspec.MsgspecError, OSError) as error:
+                on_problem(f"cannot read what the fleet {home.name} saw: {error}")
+
+    def _take(
+        self, home: Home, fleet: Fleet | None, agents: dict[str, Record], runs: list[Run], boots: Mapping[str, Boot]
+    ) -> None:
+        def own(conversation: str, agent: str, *, current: bool) -> None:
+            listed = bool((fleet and agent in fleet.agents) or (agent in agents and agents[agent].spec))
+            earlier = self.owners.get(conversation)
+            if earlier is None or (listed, current) >= (earlier.listed, earlier.current):
+                self.owners[conversation] = Owner(agent, home.name, home.file, listed, current)
+
+        seen = last_seen(home, runs, boots)
+        for run in runs:
+            record = agents.get(run.agent)
+            latest = record if record and record.run and record.run.id == run.id else None
+            for life in _lives(home, run, latest, seen.get(run.began.boot)):
+                self.lives.append(life)
+                own(life.conversation, run.agent, current=False)
+        for record in agents.values():
+            if known := record.conversation:
+                self.config_dirs.append((known.harness, known.config_dir))
+                own(known.id, record.name, current=True)
+
+
+def config_dirs_of(fleet: Fleet) -> list[tuple[str, str]]:
+    found = [(account.harness, account.dir) for account in fleet.accounts.values()]
+    for cli in harnesses.CLIS:
+        specs = (spec for spec in fleet.agents.values() if cli.config_variable in spec.env)
+        found += [(cli.name, cli.config_dir(spec.env, spec.workdir)) for spec in specs]
+    return found
+
+
+def _kept_ending(home: Home, run: Run) -> Ending | None:
+    try:
+        return msgspec.json.decode(runfile.read(str(home.path), run.id)[runfile.ENDED], type=Ending)
+    except (OSError, msgspec.MsgspecError):
+        return None
+
+
+def last_seen(home: Home, runs: Sequence[Run], boots: Mapping[str, Boot]) -> dict[str, Boot]:
+    """The earlier boots that these runs were in. A keeper's ending is a sign of life too, when no supervisor ran."""
+    seen: dict[str, Boot] = {}
+    for run in runs:
+        if (boot := run.began.boot) != processes.boot_id():
+            known = seen.get(boot) or boots.get(boot) or Boot(0)
+            ended = run.exit or _kept_ending(home, run)
+            seen[boot] = Boot(max(known.last_seen, ended.at if ended else run.began.wall), known.stopping_at)
+    return seen
+
+
+def _ending(home: Home, run: Run, boot: Boot | None) -> Exit | None:
+    """As the next supervisor will judge it. `boot` is the run's, if that is over."""
+    ended = run.exit
+    if ended is None:
+        kept = _kept_ending(home, run)
+        if kept or boot or (run.keeper and processes.alive(run.keeper) is False):
+            ended = endings.judge_kept(kept, run.ending, boot is not None, boot.last_seen if boot else time.time())
+    if ended and boot and not run.ending:
+        return endings.as_shutdown(ended, boot.last_seen, boot.stopping_at) or ended
+    return ended
+
+
+def _lives(home: Home, run: Run, record: Record | None, boot: Boot | None) -> Iterator[Life]:
+    """`record` is the agent's, if this is its latest run. The run's ending is that of its last conversation alone."""
+    if run.config_dir is None:
+        return
+    last = next(reversed(run.conversations), None)
+    if record and run.exit is None:
+        last = record.conversation.id if record.conversation else last
+        if run.proc:  # It may have moved on while no supervisor was looking.
+            live = Live(run.proc, run.config_dir, last)
+            last = harnesses.cli(run.harness).remains(live, home.runs / f"{run.id}.notes").conversation or last
+    for conversation in dict.fromkeys(filter(None, (*run.conversations, last))):
+        kept_on = conversation == last
+        yield Life(
+            conversation,
+            run.harness,
+            run.config_dir,
+            run.began.wall,
+            proc=(run.proc or run.keeper) if kept_on else None,
+            boot=run.began.boot,
+            watched=True,
+            exit=_ending(home, run, boot) if kept_on else None,
+            dir=run.dir,
+            tmux=run.tmux,
+            tab=run.tab,
+            pane=run.pane,
+            agent=run.agent,
+            started=started(run),
+            decision=run.decision if kept_on else f"it went on in the conversation {last}",
+        )
+
+
+def started(run: Run) -> str:
+    return run.start.reason.value if run.start else "adopted"

@@ -1,0 +1,155 @@
+"""What has been seen of sessions that no keeper holds. Every supervisor and `sessions` add to the one list."""
+
+import contextlib
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from remuster.core import evidence
+from remuster.core.evidence import Life
+from remuster.core.process import Pane
+from remuster.core.reading import Session
+from remuster.core.words import Cause
+from remuster.sessions import shelf
+from remuster.system import lineage, processes
+from remuster.system.boots import Boot, Boots
+from remuster.system.home import state_root
+
+_SCHEMA = """CREATE TABLE IF NOT EXISTS lives (
+    conversation TEXT, pid INTEGER, life BLOB NOT NULL, PRIMARY KEY (conversation, pid))"""
+_KEPT = 5000
+_VERDICT_WITHIN = 2.0
+_decode = msgspec.json.Decoder(Life).decode
+Key = tuple[str, int]
+
+
+def key(life: Life) -> Key:
+    return life.conversation, life.proc.pid if life.proc else 0
+
+
+def change(decide: Callable[[Mapping[Key, Life]], Iterable[Life]]) -> list[Life]:
+    """Saves the lives that `decide` makes of those known, in one transaction, and returns all. Never raises."""
+    path = state_root() / "sightings.db"
+    with contextlib.closing(shelf.connect(path, _SCHEMA, durable=True)) as db:
+        known: dict[Key, Life] = {}
+        try:
+            known = _load(db)
+            if _news(known, decide):  # Most looks find nothing new, and then take no lock.
+                with db:
+                    db.execute("BEGIN IMMEDIATE")
+                    known = _load(db)
+                    news = _news(known, decide)
+                    rows = [(*place, msgspec.json.encode(life)) for place, life in news.items()]
+                    db.executemany("REPLACE INTO lives VALUES (?, ?, ?)", rows)
+                    db.execute("DELETE FROM lives WHERE rowid <= (SELECT max(rowid) FROM lives) - ?", (_KEPT,))
+                known |= news
+        except (sqlite3.Error, UnicodeEncodeError) as error:
+            known |= _news(known, decide)
+            if isinstance(error, sqlite3.Error) and shelf.is_damage(error):
+                shelf.discard(path, keep=True)
+    return list(known.values())
+
+
+def _news(known: Mapping[Key, Life], decide: Callable[[Mapping[Key, Life]], Iterable[Life]]) -> dict[Key, Life]:
+    return {key(life): life for life in decide(known) if known.get(key(life)) != life}
+
+
+def _load(db: sqlite3.Connection) -> dict[Key, Life]:
+    lives = {}
+    for conversation, pid, data in db.execute("SELECT * FROM lives"):
+        try:
+            lives[conversation, pid] = _decode(data)
+        except (msgspec.MsgspecError, UnicodeDecodeError):
+            continue
+    return lives
+
+
+def save(*lives: Life) -> None:
+    change(lambda _: lives)
+
+
+def _is_due(life: Life) -> bool:
+    """Whether it has ended in this boot, and no ending has been written down."""
+    if not life.watched or life.exit or life.proc is None or life.boot != processes.boot_id():
+        return False
+    return processes.alive(life.proc) is False
+
+
+def _has_watcher(life: Life) -> bool:
+    return life.watcher is not None and processes.alive(life.watcher) is not False
+
+
+def settled() -> list[Life]:
+    """All that are known, after a short wait for any verdict that a supervisor is about to give."""
+    deadline = time.monotonic() + _VERDICT_WITHIN
+    while True:
+        lives = change(lambda _: ())
+        if time.monotonic() > deadline or not any(_is_due(life) and _has_watcher(life) for life in lives):
+            return lives
+        time.sleep(0.05)
+
+
+def note(sessions: Sequence[Session]) -> list[Life]:
+    """Saves what these records show and is not yet known. A CLI deletes the stale ones when it next starts."""
+    boots = Boots().earlier()
+
+    def decide(known: Mapping[Key, Life]) -> Iterable[Life]:
+        # One that ended with nothing watching must not pass, after a reboot, for one that was still running.
+        yield from (replace(life, watched=False) for life in known.values() if _is_due(life) and not _has_watcher(life))
+        for session in sessions:
+            life = known.get((session.conversation, session.proc.pid))
+            life = life if life and life.is_process(session.proc) else None
+            if session.alive is False:
+                yield _left_behind(session, life, boots)
+            elif session.alive and life is None and not session.headless and not under_keeper(session):
+                yield life_of(session)
+
+    return change(decide)
+
+
+def under_keeper(session: Session) -> bool:
+    """Whether it is the agent of some fleet, whose keeper tells more than a sighting can."""
+    for row in processes.ancestry(session.proc.pid) or ():
+        if lineage.is_tmux_server(row):
+            break
+        if lineage.keeper_home(processes.command_line(row.proc.pid)):
+            return True
+    return False
+
+
+def tmux_name(session: Session) -> str | None:
+    """A record has `name:@window.%pane`. A nested CLI's is its parent's."""
+    return session.tmux.rpartition(":@")[0] or None if session.tmux and not session.headless else None
+
+
+def life_of(session: Session, pane: Pane | None = None) -> Life:
+    """Of a live session."""
+    return Life(
+        session.conversation,
+        session.harness,
+        session.config_dir,
+        began=time.time(),
+        proc=session.proc,
+        boot=session.proc.boot,
+        dir=session.dir,
+        tmux=pane.session if pane else tmux_name(session),
+        tab=pane.label if pane else None,
+        pane=pane.ref if pane else None,
+    )
+
+
+def _left_behind(session: Session, life: Life | None, boots: Mapping[str, Boot]) -> Life:
+    if life and life.exit and life.exit.cause is not Cause.UNKNOWN:
+        return life
+    at = session.updated_at or (life.began if life else time.time())
+    if life is None:
+        # By what was seen of other boots as well as by the clock, which may have been wrong as this one began.
+        rebooted = session.proc.boot != processes.boot_id() or any(at <= one.last_seen for one in boots.values())
+        return replace(life_of(session), began=at, boot=None, exit=evidence.judge_record(rebooted=rebooted, at=at))
+    rebooted = life.boot != processes.boot_id()
+    if life.watched and rebooted:
+        return life
+    return replace(life, watched=False, exit=evidence.judge_record(rebooted=rebooted, at=max(at, life.began)))

@@ -1,0 +1,70 @@
+"""The story of a conversation, and of an agent's runs."""
+
+from remuster.api.conversations import RunStory, Story
+from remuster.core.clock import iso
+from remuster.core.evidence import RUNNING, Life
+from remuster.core.record import Run
+from remuster.core.words import Cause
+from remuster.sessions import fleets
+from remuster.sessions.catalogue import Catalogue, Entry
+
+
+def of_run(run: Run, *, alive: bool) -> RunStory:
+    ended = run.exit
+    standing = (RUNNING, "its process is alive") if alive else (Cause.UNKNOWN.value, "its process cannot be seen")
+    return RunStory(
+        began=iso(run.began.wall),
+        ended=iso(ended.at) if ended else None,
+        started=fleets.started(run),
+        agent=run.agent,
+        pid=run.proc.pid if run.proc else None,
+        tmux=run.tmux,
+        conversations=run.conversations,
+        status=ended.cause.value if ended else standing[0],
+        evidence=ended.evidence if ended else standing[1],
+        decision=run.decision,
+    )
+
+
+def _of_life(life: Life, entry: Entry) -> RunStory:
+    if life.exit:
+        status, evidence = life.exit.cause.value, life.exit.evidence
+    elif life is entry.lives[-1] or life.is_process(entry.holder):
+        status, evidence = entry.status, entry.evidence
+    else:
+        status, evidence = Cause.UNKNOWN.value, "no ending was seen"
+    return RunStory(
+        began=iso(life.began) if life.boot else None,
+        ended=iso(life.exit.at) if life.exit and life.watched else None,
+        started=life.started or "by hand",
+        agent=life.agent,
+        pid=life.proc.pid if life.proc else None,
+        tmux=life.tmux,
+        conversations=(life.conversation,),
+        status=status,
+        evidence=evidence,
+        decision=life.decision,
+    )
+
+
+def of_conversation(catalogue: Catalogue, entry: Entry, limit: int) -> Story:
+    row, owner = catalogue.row(entry), entry.owner
+    now = [f"{entry.status}: {entry.evidence}"]
+    if owner:
+        now.append(
+            f"it {'is' if owner.current else 'was'} the conversation of {owner.agent}, in the fleet {owner.fleet}"
+        )
+    if entry.verdict and not entry.doubt:
+        now.append(f"`remuster resume {entry.id}` reopens it")
+    return Story(
+        kind="conversation",
+        name=entry.id,
+        status=entry.status,
+        title=row.title,
+        dir=row.dir,
+        runs=[_of_life(life, entry) for life in entry.lives[-limit:]],
+        earlier=max(0, len(entry.lives) - limit),
+        now=now,
+        tokens=row.tokens,
+        cost_usd=row.cost_usd,
+    )

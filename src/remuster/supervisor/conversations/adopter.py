@@ -1,0 +1,169 @@
+"""Makes a conversation an agent's. A live one becomes a run with no keeper, wherever it is."""
+
+import asyncio
+import os
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from remuster import harnesses
+from remuster.api.conversations import Adopt
+from remuster.api.lifecycle import Outcome, Outcomes, outcomes
+from remuster.core import roles
+from remuster.core.errors import Refusal
+from remuster.core.process import Pane
+from remuster.core.reading import Session
+from remuster.core.record import Conversation, Run
+from remuster.sessions import sightings
+from remuster.store.writer import Store
+from remuster.supervisor.config import Config
+from remuster.supervisor.environments import Environments
+from remuster.supervisor.journal import Journal
+from remuster.supervisor.observer import Observer
+from remuster.supervisor.preparer import Preparer
+from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.router import Call
+from remuster.system import hosts, processes
+from remuster.system.files import shown
+
+if TYPE_CHECKING:
+    from remuster.sessions.catalogue import Entry
+
+
+def _same_path(one: str, other: str) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+class Adopter:
+    def __init__(
+        self,
+        store: Store,
+        config: Config,
+        roster: Roster,
+        environments: Environments,
+        preparer: Preparer,
+        observer: Observer,
+        journal: Journal,
+    ) -> None:
+        self._store = store
+        self._config = config
+        self._roster = roster
+        self._environments = environments
+        self._preparer = preparer
+        self._observer = observer
+        self._journal = journal
+
+    async def adopt(self, call: Call, request: Adopt) -> Outcomes:
+        roles.require_commander(await call.caller(), f"adopt a conversation as {request.name}")
+        agent = self._roster.get(request.name, "adopt a conversation as")
+        entry = await asyncio.to_thread(self._find, request)
+        session, pane = entry.session, None
+        try:
+            if session and not session.job:
+                pane = await asyncio.to_thread(hosts.hosting_pane, session.proc, self._environments.clean)
+            obstacle = self._obstacle(agent, entry)
+        except hosts.Unknown as error:
+            obstacle = f"it cannot be told where it runs: {error}"
+        run = agent.record.open_run
+        if run and session and run.proc == session.proc:
+            return outcomes([Outcome(agent.name, True, "unchanged", f"{entry.id} is {agent.name}'s", session.proc.pid)])
+        if obstacle:
+            raise Refusal("cannot-adopt", f"cannot adopt {entry.id} as {agent.name}: {obstacle}")
+
+        notes = self._take(agent, entry, pane)
+        self._journal.add(
+            "adopted", agent.name, f"{agent.name} adopted the conversation {entry.id}", conversation=entry.id
+        )
+        await self._store.synced()
+        return outcomes([self._outcome(agent, entry, pane)], notes)
+
+    def _find(self, request: Adopt) -> "Entry":
+        from remuster.sessions.catalogue import Catalogue
+
+        also = [(cli.name, request.config_dir) for cli in harnesses.CLIS if request.config_dir]
+        with Catalogue(also) as catalogue:
+            return catalogue.find(request.conversation, "adopt")
+
+    def _others_with(self, agent: Agent, conversation: str) -> list[Agent]:
+        others = (other for other in self._roster.agents.values() if other is not agent)
+        return [one for one in others if one.record.conversation and one.record.conversation.id == conversation]
+
+    def _obstacle(self, agent: Agent, entry: "Entry") -> str | None:
+        name, session = agent.name, entry.session
+        if not agent.wanted:
+            return f"{name} has left the fleet file"
+        if agent.found or not agent.record.at_rest:
+            return f"{name} is running, or about to; `remuster stop {name}` first"
+        if agent.spec.harness != entry.harness:
+            return f"it is a {entry.harness} conversation, and the harness of {name} is {agent.spec.harness}"
+        if entry.doubt:
+            return entry.doubt
+        for other in self._others_with(agent, entry.id):
+            if not other.record.at_rest:
+                return f"it is {other.name}'s, which is running; `remuster stop {other.name}` first"
+        if session is None:
+            return f"pid {entry.holder.pid} is still starting in it; try again" if entry.holder else None
+        if session.headless:
+            return f"pid {session.proc.pid} is running a single prompt in it; try again once that has ended"
+        if sightings.under_keeper(session):
+            return f"pid {session.proc.pid} holds it, and is another agent's; stop that first"
+        return None
+
+    def _take(self, agent: Agent, entry: "Entry", pane: Pane | None) -> list[str]:
+        """Returns what is worth knowing about the change."""
+        spec, record, notes = agent.spec, agent.record, []
+        for other in self._others_with(agent, entry.id):
+            self._roster.update(other, replace(other.record, conversation=None))
+            notes.append(f"it was {other.name}'s, which now has no conversation")
+        if (was := record.conversation) and was.id != entry.id and was.spoken:
+            notes.append(f"{agent.name} leaves the conversation {was.id}, which is kept")
+        if entry.dir and not _same_path(entry.dir, spec.workdir):
+            notes.append(
+                f"it was in {shown(entry.dir)}; when remuster starts {agent.name}, that is in {shown(spec.workdir)}"
+            )
+
+        accounts = self._config.fleet.accounts
+        account = next((one for one in spec.accounts if _same_path(accounts[one].dir, entry.config_dir)), None)
+        env = self._preparer.environment(spec, account or next(iter(spec.accounts), None))
+        if not _same_path(own := harnesses.cli(entry.harness).config_dir(env, spec.workdir), entry.config_dir):
+            notes.append(f"it is in {shown(entry.config_dir)}, and {agent.name} is started under {shown(own)}")
+
+        conversation = Conversation(entry.id, entry.harness, entry.config_dir, spoken=entry.transcript is not None)
+        record = replace(record, conversation=conversation, account=account, gave_up=False)
+        # A daemon's process serves other sessions too, or comes back by itself, so it is nobody's run.
+        if entry.session and not entry.session.job:
+            record = replace(record, run=_run_of(agent, entry.session, entry.dir, pane), hold=None)
+        self._roster.set_trouble(agent, None)
+        self._roster.update(agent, record)
+        self._observer.look(agent)
+        return notes
+
+    def _outcome(self, agent: Agent, entry: "Entry", pane: Pane | None) -> Outcome:
+        name, session = agent.name, entry.session
+        said = f"{entry.id} is now {name}'s"
+        if session is None:
+            return Outcome(name, True, "adopted", f"{said}; `remuster start {name}` goes on in it")
+        if session.job:
+            message = f"{said}; a background daemon hosts it, and `remuster rehost {name}` brings it into a pane"
+            return Outcome(name, True, "adopted", message, session.proc.pid)
+        where = f"in the tmux session {pane.session}" if pane else "in no tmux pane"
+        message = f"{said}, and is tracked where it is: pid {session.proc.pid}, {where}"
+        return Outcome(name, True, "tracked", message, session.proc.pid)
+
+
+def _run_of(agent: Agent, session: Session, directory: str | None, pane: Pane | None) -> Run:
+    return Run(
+        id=os.urandom(8).hex(),
+        agent=agent.name,
+        began=processes.now(),
+        harness=session.harness,
+        dir=directory or agent.spec.workdir,
+        tab=agent.spec.tab,
+        proc=session.proc,
+        pane=pane.ref if pane else None,
+        tmux=pane.session if pane else None,
+        config_dir=session.config_dir,
+        conversations=(session.conversation,),
+        stop_timeout=agent.spec.stop_timeout,
+        ready=True,
+    )

@@ -1,0 +1,130 @@
+"""Follows the sessions that no keeper holds, to say later how they ended. It reads no environment and acts on none."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from remuster import harnesses
+from remuster.core.evidence import Life
+from remuster.core.process import Proc
+from remuster.core.reading import Session
+from remuster.core.words import Cause
+from remuster.harnesses.base import Live
+from remuster.sessions import sightings
+from remuster.supervisor.config import Config
+from remuster.supervisor.environments import Environments
+from remuster.supervisor.exits import Exits
+from remuster.supervisor.judge import seen_ending
+from remuster.supervisor.panes import Panes
+from remuster.supervisor.reboot import Reboot
+from remuster.supervisor.roster import Agent
+from remuster.supervisor.waiting import Shared, spawn
+from remuster.system import hosts, processes
+
+_Claim = tuple[str, Proc]
+
+
+class Watcher:
+    def __init__(self, config: Config, environments: Environments, panes: Panes, exits: Exits, reboot: Reboot) -> None:
+        self._config = config
+        self._environments = environments
+        self._panes = panes
+        self._exits = exits
+        self._reboot = reboot
+        self._lives: dict[_Claim, Life] = {}
+        self._missed: set[_Claim] = set()
+        self._kept: dict[Proc, bool] = {}
+        self._stale: set[_Claim] | None = None
+        self._read = Shared(self._read_and_save)
+        self._writing = asyncio.Lock()  # So that an ending is never overwritten by the sighting before it.
+
+    async def before_launch(self, _: Agent) -> None:
+        await self._read()
+
+    async def _read_and_save(self) -> list[Session]:
+        """The live sessions. The stale records are saved first, since the next CLI to start deletes them."""
+        sessions = []
+        for cli, directory in self._config.config_dirs():
+            with contextlib.suppress(OSError):
+                sessions += cli.sessions(directory)
+        stale = {(one.conversation, one.proc): one for one in sessions if one.alive is False}
+        if self._stale is None or stale.keys() - self._stale:
+            async with self._writing:
+                await asyncio.to_thread(sightings.note, list(stale.values()))
+        self._stale = set(stale)
+        return [session for session in sessions if session.alive and not session.headless]
+
+    async def scan(self) -> None:
+        live = await self._read()
+        known = self._kept
+        self._kept = {one.proc: known[one.proc] if one.proc in known else sightings.under_keeper(one) for one in live}
+        claims = {(one.conversation, one.proc): one for one in live if not self._kept[one.proc]}
+        changed = self._let_go(claims)
+        if claims:
+            seen = await asyncio.to_thread(self._locate, claims, dict(self._lives), self._environments.clean)
+            for claim, life in seen.items():
+                if life != self._lives.get(claim) and processes.alive(claim[1]):
+                    changed.append(life)
+                    self._lives[claim] = life
+                    self._exits.watch(claim[1], self._find_ended)
+        self._find_ended()
+        await self._save(changed)
+
+    def _let_go(self, claims: Mapping[_Claim, Session]) -> list[Life]:
+        """Those whose process lives on without them. A record is deleted just before a clean exit, too."""
+        absent = {claim for claim in self._lives.keys() - claims.keys() if processes.alive(claim[1])}
+        left = {claim for claim in absent if claim in self._missed or claim[1] in self._kept}
+        self._missed = absent - left
+        return [replace(self._lives.pop(claim), watched=False) for claim in left]
+
+    def _locate(
+        self, claims: Mapping[_Claim, Session], known: Mapping[_Claim, Life], env: Mapping[str, str]
+    ) -> dict[_Claim, Life]:
+        look, myself, found = hosts.Hosts(env), processes.myself(), {}
+        for claim, session in claims.items():
+            earlier = known.get(claim)
+            try:
+                pane = None if session.job else look.pane(session.proc)
+                sole = bool(pane and pane.ref.pid == session.proc.pid and len(look.panes(pane.ref.server)) == 1)
+            except hosts.Unknown:
+                pane, sole = None, False
+            life = replace(sightings.life_of(session, pane), watched=True, watcher=myself, sole=sole)
+            # With its pane closed and its end still to come, the pane is what it will be judged by.
+            found[claim] = (replace(life, began=earlier.began) if pane else earlier) if earlier else life
+        return found
+
+    def _find_ended(self) -> None:
+        for claim in [claim for claim in self._lives if self._exits.alive(claim[1]) is False]:
+            spawn(self._judge(self._lives.pop(claim), claim[1]))
+
+    async def _judge(self, life: Life, proc: Proc) -> None:
+        live = Live(proc, life.config_dir, life.conversation)
+        remains = harnesses.cli(life.harness).remains(live, Path(os.devnull))
+        if remains.conversation != life.conversation:  # It moved on since the last scan.
+            await self._save([replace(life, watched=False)])
+            return
+        ended = await seen_ending(self._panes, life.harness, life.pane, record_left=remains.record_left)
+        await self._save([replace(life, exit=ended)])
+        if ended.cause is not Cause.CRASHED:
+            await self._reboot.note_ending(ended.at)
+
+    async def _save(self, lives: list[Life]) -> None:
+        def decide(known: Mapping[sightings.Key, Life]) -> list[Life]:
+            return [_continued(life, known.get(sightings.key(life))) for life in lives]
+
+        if lives:
+            async with self._writing:
+                await asyncio.to_thread(sightings.change, decide)
+
+
+def _continued(life: Life, earlier: Life | None) -> Life:
+    """`resume` or another supervisor may have seen this process first, and a crash is not unseen by a later look."""
+    if earlier is None or not earlier.is_process(life.proc):
+        return life
+    crashed = earlier.exit if earlier.exit and earlier.exit.cause is Cause.CRASHED and earlier.watched else None
+    began = min(life.began, earlier.began)
+    return replace(life, began=began, started=earlier.started, decision=earlier.decision, exit=crashed or life.exit)

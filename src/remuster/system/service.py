@@ -1,0 +1,205 @@
+"""The service that starts a fleet's supervisor: a systemd user unit, or a launchd agent."""
+
+import contextlib
+import os
+import re
+import sys
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from remuster.system import files, programs, shims
+from remuster.system.home import STATE_VARIABLE, Home
+
+_TIMEOUT = 10.0
+
+
+def _ask(*argv: str, timeout: float = _TIMEOUT) -> str | None:
+    """What a program prints, whatever its status. None if that is nothing."""
+    try:
+        return programs.run(argv, timeout=timeout).text.strip() or None
+    except programs.Failed:
+        return None
+
+
+def _do(*argv: str) -> str | None:
+    """Why a program failed. None if it did not."""
+    try:
+        output = programs.run(argv, timeout=_TIMEOUT)
+    except programs.Failed as error:
+        return str(error)
+    return f"{argv[0]} failed: {output.complaint}" if output.status else None
+
+
+def system_is_stopping() -> bool:
+    """False too where there is no systemd to ask."""
+    return sys.platform == "linux" and _ask("systemctl", "is-system-running", timeout=2) == "stopping"
+
+
+class Service(ABC):
+    """`start` and `load` return why they failed, or None. Writing and removing raise OSError."""
+
+    manager: str
+    name: str
+    path: Path
+
+    def __init__(self, home: Home) -> None:
+        self._fleet = home.name
+        self._argv = shims.remuster_program("-f", home.file, "supervise", "--service")
+        self._state = str(home.path.parent.parent)
+
+    @property
+    def installed(self) -> bool:
+        return os.path.isfile(self.path)
+
+    def _environment(self) -> dict[str, str]:
+        """Enough to find the fleet and its programs. The agents' own comes from the last `up`."""
+        return {STATE_VARIABLE: self._state, "PATH": os.environ.get("PATH", os.defpath)}
+
+    def write(self) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        files.write_if_changed(self.path, self.text(), 0o644)
+
+    def remove(self) -> None:
+        """The supervisor runs on."""
+        self.path.unlink(missing_ok=True)
+
+    @property
+    def enabled(self) -> bool:
+        return self.installed
+
+    def lingers(self) -> bool | None:
+        """Whether it starts at boot, before anyone has logged in. None if that cannot be told."""
+        return False
+
+    @abstractmethod
+    def text(self) -> bytes: ...
+
+    @abstractmethod
+    def load(self) -> str | None:
+        """Has the manager read what was written."""
+
+    @abstractmethod
+    def start(self) -> str | None: ...
+
+    @abstractmethod
+    def active(self) -> bool | None: ...
+
+
+def _escaped(match: re.Match[bytes]) -> bytes:
+    return b"\\x%02x" % match[0][0]
+
+
+def _quoted(word: str) -> bytes:
+    """One word of a unit file, in which nothing is a specifier, an escape or the end of a line."""
+    return b'"' + re.sub(rb'[^ -~]|["\'\\]', _escaped, os.fsencode(word)).replace(b"%", b"%%") + b'"'
+
+
+def _file_name(fleet: str) -> str:
+    return re.sub(rb"[^\w.-]", _escaped, fleet.encode()).decode()
+
+
+class Systemd(Service):
+    manager = "systemd"
+
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self.name = f"remuster-{_file_name(home.name)}.service"
+        config = os.environ.get("XDG_CONFIG_HOME", "")
+        self.path = Path(config if os.path.isabs(config) else Path.home() / ".config", "systemd/user", self.name)
+        self._link = self.path.parent / "default.target.wants" / self.name
+
+    def text(self) -> bytes:
+        argv = self._argv
+        if re.search(r"""["'\\$\x00-\x1f]""", argv[0]):  # systemd takes these in an argument, and not in a program.
+            argv = ("/bin/sh", "-c", 'exec "$0" "$@"', *argv)
+        lines = (
+            b"[Unit]",
+            f"Description=remuster: the supervisor of the fleet {self._fleet}".encode(),
+            b"",
+            b"[Service]",
+            b"ExecStart=" + b" ".join(_quoted(word.replace("$", "$$")) for word in argv),
+            *(b"Environment=" + _quoted(f"{name}={value}") for name, value in self._environment().items()),
+            b"Restart=on-failure",
+            b"RestartSec=2",
+            b"# tmux and the agents are in this unit's cgroup, and must outlive the supervisor.",
+            b"KillMode=process",
+            b"OOMPolicy=continue",
+            b"TasksMax=infinity",
+            b"",
+            b"[Install]",
+            b"WantedBy=default.target",
+        )
+        return b"\n".join(lines) + b"\n"
+
+    def write(self) -> None:
+        super().write()
+        # `systemctl enable` makes the same link, but only where it can reach the user's manager.
+        if _do("systemctl", "--user", "enable", self.name) or not self.enabled:
+            self._link.parent.mkdir(exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                self._link.symlink_to(self.path)
+
+    def remove(self) -> None:
+        self._link.unlink(missing_ok=True)
+        super().remove()
+        self.load()
+
+    @property
+    def enabled(self) -> bool:
+        return self._link.exists()
+
+    def load(self) -> str | None:
+        return _do("systemctl", "--user", "daemon-reload")
+
+    def start(self) -> str | None:
+        return _do("systemctl", "--user", "start", self.name)
+
+    def active(self) -> bool | None:
+        state = _ask("systemctl", "--user", "is-active", self.name)
+        return None if state is None else state == "active"
+
+    def lingers(self) -> bool | None:
+        answer = _ask("loginctl", "show-user", str(os.getuid()), "--property=Linger", "--value")
+        return {"yes": True, "no": False}.get(answer or "")
+
+
+class Launchd(Service):
+    manager = "launchd"
+
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self.name = f"remuster.{home.name}"
+        self.path = Path.home() / "Library/LaunchAgents" / f"{self.name}.plist"
+        self._domain = f"gui/{os.getuid()}"
+
+    def text(self) -> bytes:
+        import plistlib
+
+        return plistlib.dumps(
+            {
+                "Label": self.name,
+                "ProgramArguments": self._argv,
+                "EnvironmentVariables": self._environment(),
+                "RunAtLoad": True,
+                "KeepAlive": {"SuccessfulExit": False},
+                "AbandonProcessGroup": True,  # tmux and the agents must outlive the supervisor.
+                "ProcessType": "Interactive",  # Or launchd would throttle every agent.
+            }
+        )
+
+    def _described(self) -> str | None:
+        return _ask("launchctl", "print", f"{self._domain}/{self.name}")
+
+    def load(self) -> str | None:
+        return None if self._described() else _do("launchctl", "bootstrap", self._domain, str(self.path))
+
+    def start(self) -> str | None:
+        return _do("launchctl", "kickstart", f"{self._domain}/{self.name}")
+
+    def active(self) -> bool | None:
+        description = self._described()
+        return None if description is None else "state = running" in description
+
+
+def of(home: Home) -> Service:
+    return Launchd(home) if sys.platform == "darwin" else Systemd(home)
