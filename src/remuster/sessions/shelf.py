@@ -5,7 +5,6 @@ import os
 import sqlite3
 from pathlib import Path
 
-from remuster.store.database import set_aside
 from remuster.system import files
 
 
@@ -27,7 +26,7 @@ def connect(path: Path, schema: str, *, durable: bool) -> sqlite3.Connection:
 def discard(path: Path, *, keep: bool) -> None:
     with contextlib.suppress(OSError):
         if keep:
-            set_aside(path)
+            path.replace(path.with_suffix(".corrupt"))
         else:
             path.unlink()
 
