@@ -4,35 +4,56 @@ from msgspec import Struct
 
 FLEET = "shop"
 LEAD = "lead"
+# Each account's pretended use of its five-hour and seven-day limits, in percent.
+ACCOUNTS = {"work": (46, 31), "personal": (93, 58)}
 
 
 class Part(Struct, frozen=True):
-    """`file` is the one that it edits, and `steps` are the lines that it prints as it goes."""
+    """`steps` make up one turn, after which it is idle for `rest` seconds. `tokens` is what a step pretends to cost."""
 
     file: str
     job: str
     steps: tuple[str, ...]
+    rest: float
+    tokens: int
+    account: str = "work"
 
 
 CAST = {
     LEAD: Part(
         "ROADMAP.md",
         "Plan the checkout release",
-        ("Read ROADMAP.md", "Phase 2 of 4: checkout", "Look over the board", "Update ROADMAP.md"),
+        ("Read ROADMAP.md", "Look over the board", "Phase 2 of 4: checkout"),
+        rest=9,
+        tokens=2100,
     ),
     "api": Part(
         "cart.py",
         "Move the cart to the new schema",
-        ("Read cart.py", "Edit cart.py  +14 -6", "Run the tests  41 passed", "Write the migration"),
+        ("Read cart.py", "Search for cart_id  9 matches", "Edit cart.py  +14 -6", "Run the tests  41 passed") * 3,
+        rest=3,
+        tokens=5200,
     ),
     "web": Part(
         "checkout.tsx",
         "Show shipping costs at checkout",
-        ("Read checkout.tsx", "Edit checkout.tsx  +22 -9", "Check the types  no errors", "Build  212 kB"),
+        ("Read checkout.tsx", "Edit checkout.tsx  +22 -9", "Check the types  no errors", "Build  212 kB") * 2,
+        rest=4,
+        tokens=3900,
+    ),
+    "search": Part(
+        "ranking.go",
+        "Rank products in stock first",
+        ("Read ranking.go", "Edit ranking.go  +8 -3", "Run the benchmark  4.1 ms", "Run the tests  17 passed"),
+        rest=5,
+        tokens=4400,
     ),
     "docs": Part(
         "orders.md",
         "Document the orders endpoint",
-        ("Read orders.md", "Edit orders.md  +31 -2", "Check the links  58 good", "Add an example"),
+        ("Read orders.md", "Edit orders.md  +31 -2", "Check the links  58 good") * 2,
+        rest=2,
+        tokens=1700,
+        account="personal",
     ),
 }

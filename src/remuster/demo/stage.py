@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import signal
 import site
@@ -16,7 +17,7 @@ import msgspec
 
 from remuster.core.errors import Refusal
 from remuster.core.process import Family, Proc
-from remuster.demo.cast import CAST, FLEET, LEAD
+from remuster.demo.cast import ACCOUNTS, CAST, FLEET, LEAD
 from remuster.fleetfile.locate import FILE_NAME
 from remuster.system import lineage, processes, programs, shims
 from remuster.system.home import STATE_VARIABLE
@@ -24,7 +25,6 @@ from remuster.system.tmux import Tmux, TmuxError, socket_path
 
 T = TypeVar("T")
 _INHERITED = (
-    "PATH",
     "USER",
     "LOGNAME",
     "TZ",
@@ -50,8 +50,10 @@ class Stage:
                 raise Refusal("missing-program", f"cannot run the demo: {program} is not installed; install it first")
         self.root = Path(tempfile.mkdtemp(prefix="remuster-demo-")).resolve()
         self.file = self.root / FLEET / FILE_NAME
+        self._program = self.root / "bin/claude"
         self.env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
             "HOME": str(self.root),
+            "PATH": os.pathsep.join([str(self._program.parent), *os.get_exec_path()]),
             "SHELL": "/bin/sh",
             "TMPDIR": str(self.root),
             "TMUX_TMPDIR": str(self.root),
@@ -69,14 +71,31 @@ class Stage:
             (repo / part.file).write_text(f"{name}\n")
             for arguments in (("init", "-q"), ("add", "."), ("commit", "-qm", "Begin")):
                 self.git(name, *arguments)
+        self._install_stand_in()
+        agents = {
+            name: {"dir": name, "prompt": part.job, "account": list(dict.fromkeys([part.account, *ACCOUNTS]))}
+            for name, part in CAST.items()
+        }
         fleet = {
             "name": FLEET,
-            "defaults": {"command": [sys.executable, "-E", "-P", "-m", "remuster.demo.standin", str(os.getpid())]},
-            "leaders": {LEAD: {"dir": LEAD, "tab": f"lead: {FLEET}"}},
-            "agents": {name: {"dir": name} for name in CAST if name != LEAD},
+            "defaults": {"command": [str(self._program)]},
+            "leaders": {LEAD: agents.pop(LEAD) | {"tab": f"lead: {FLEET}"}},
+            "agents": agents,
+            "accounts": {name: {"dir": str(self.root / name)} for name in ACCOUNTS},
             "tmux": {"socket": self._socket},
         }
         self.file.write_text(json.dumps(fleet, indent=2, ensure_ascii=False))
+
+    def _install_stand_in(self) -> None:
+        """It comes first on the demo's PATH, so that nothing here can start the real Claude Code."""
+        stand_in = shlex.join([sys.executable, "-E", "-P", "-m", "remuster.demo.standin", str(os.getpid())])
+        self._program.parent.mkdir()
+        self._program.write_text(f'#!/bin/sh\nexec {stand_in} "$@"\n')
+        self._program.chmod(0o700)
+        trusted = {str(self.file.parent / name): {"hasTrustDialogAccepted": True} for name in CAST}
+        for name in ACCOUNTS:
+            (self.root / name).mkdir()
+            (self.root / name / ".claude.json").write_text(json.dumps({"projects": trusted}))
 
     def _lend_user_packages(self) -> None:
         """Python finds what `pip install --user` installed through the home directory, which here is another."""

@@ -1,13 +1,13 @@
-"""A stand-in for a coding agent. Its work is pretence; its mail, tasks, commits and parking are real.
+"""A stand-in for Claude Code. Its work is pretence; its mail, tasks, commits and parking are real.
 
-usage: python -m remuster.demo.standin DEMO_PID
+usage: python -m remuster.demo.standin DEMO_PID [CLAUDE_ARGUMENT]...
 """
 
 import contextlib
-import itertools
 import os
 import queue
 import re
+import signal
 import sys
 import threading
 from pathlib import Path
@@ -19,13 +19,15 @@ from remuster.api.parking import ReportParked, ReportResumed
 from remuster.client import Client
 from remuster.client.mail import receive_page
 from remuster.core.errors import Refusal
+from remuster.core.process import Proc
 from remuster.core.tasks import TaskState
 from remuster.core.text import one_line
 from remuster.core.words import OPERATOR
 from remuster.demo.cast import CAST, LEAD
+from remuster.demo.papers import VERSION, Papers
 from remuster.system import git, processes
 
-_PACE = 1.5
+_PACE = 1.0
 _GREEN, _CYAN, _YELLOW, _DIM = 32, 36, 33, 2
 
 
@@ -34,32 +36,59 @@ def _say(mark: str, colour: int, text: str) -> None:
 
 
 class StandIn:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, conversation: str, demo: Proc | None) -> None:
+        self._demo = demo
         self._name = name
         self._part = CAST[name]
         self._client = Client(None)
+        self._papers = Papers(self._client, conversation)
         self._rings: queue.SimpleQueue[Waiting] = queue.SimpleQueue()
-        self._parked = False
+        self._paused = False
 
-    def run(self, demo_pid: int) -> None:
-        demo = processes.identify(demo_pid)
+    def run(self, opening: str) -> None:
         print(f"\x1b[1m{self._name}\x1b[0m \x1b[{_DIM}m(a stand-in: it calls no model)\x1b[0m\n", flush=True)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         threading.Thread(target=self._watch, daemon=True).start()
-        _say(">", _CYAN, self._part.job)
-        if "PARK.md" in os.environ.get("REMUSTER_PROMPT", ""):
-            self._resume()
-        for task in self._held():
-            _say("●", _YELLOW, f"I still hold task {task}, so I carry on with it")
-        for step in itertools.cycle(self._part.steps):
-            if demo is None or processes.alive(demo) is False:  # It was killed, and cannot clear up.
-                self._client.ask(Down())
+        try:
+            self._begin(opening)
+            while True:
+                self._take_turn()
+                self._listen(self._part.rest)
+        finally:
+            self._papers.close()
+
+    def _begin(self, opening: str) -> None:
+        if self._papers.entries:
+            _say("●", _YELLOW, f"Back in my conversation, with its {self._papers.entries} entries")
+        self._papers.heard(opening or self._part.job)
+        _say(">", _CYAN, one_line(opening or self._part.job, 100))
+        self._papers.set_status("busy")
+        if "PARK.md" in opening:
+            self._drain()  # A PARK from before the restart is over.
+            _say("●", _YELLOW, self._client.ask(ReportResumed()).message)
+
+    def _take_turn(self) -> None:
+        if not self._paused:
+            self._papers.set_status("busy")
+        for step in self._part.steps:
+            if self._paused:
                 return
-            if not self._parked:
-                _say("●", _GREEN, step)
-            with contextlib.suppress(queue.Empty):
-                self._rings.get(timeout=_PACE)
-                for message in self._drain():
-                    self._answer(message)
+            _say("●", _GREEN, step)
+            self._papers.said(step, self._part.tokens)
+            self._listen(_PACE)
+        self._papers.set_status("idle")
+
+    def _listen(self, seconds: float) -> None:
+        self._check_demo()
+        with contextlib.suppress(queue.Empty):
+            self._rings.get(timeout=seconds)
+            for message in self._drain():
+                self._answer(message)
+
+    def _check_demo(self) -> None:
+        """A demo that was killed cannot take its fleet down."""
+        if self._name == LEAD and (self._demo is None or processes.alive(self._demo) is False):
+            self._client.ask(Down())
 
     def _watch(self) -> None:
         for waiting in self._client.follow(Watch, Waiting):
@@ -85,9 +114,15 @@ class StandIn:
         if text == "PARK":
             self._commit("WIP: pause for a park")
             _say("●", _YELLOW, self._client.ask(ReportParked(self._part.job)).message)
-            self._parked = True
+            self._pause()
         elif text == "BACK-TO-WORK":
-            self._parked = False
+            self._paused = False
+        elif text.startswith("Deploy"):
+            self._ask_permission("./deploy --preview")
+        elif text.startswith("Translate"):
+            _say("!", _YELLOW, "The account has reached its five-hour limit")
+            self._papers.walled()
+            self._pause()
         elif self._name == LEAD and (asked := re.match(r"Give task (\d+) to (\w+)", text)):
             self._send(asked[2], f"Please take task {asked[1]}.")
         elif asked := re.match(r"Please take task (\d+)", text):
@@ -100,9 +135,16 @@ class StandIn:
         elif sender == OPERATOR:
             self._send(sender, f"Noted. I am on: {self._part.job}.")
 
-    def _resume(self) -> None:
-        self._drain()  # A PARK from before the restart is over.
-        _say("●", _YELLOW, self._client.ask(ReportResumed()).message)
+    def _pause(self) -> None:
+        self._paused = True
+        self._papers.set_status("idle")
+
+    def _ask_permission(self, command: str) -> None:
+        print(f"\n\x1b[1;{_YELLOW}mRun {command}?\x1b[0m\n  Attach, and press Enter to allow it.", flush=True)
+        self._papers.set_status("waiting", "permission to run a command")
+        sys.stdin.readline()
+        self._papers.set_status("busy")
+        _say("●", _GREEN, f"Run {command}")
 
     def _held(self) -> list[int]:
         tasks = self._client.ask(ListTasks(unfinished=True)).tasks
@@ -121,5 +163,18 @@ class StandIn:
         return commit
 
 
+def main(demo_pid: str, *arguments: str) -> None:
+    def after(flag: str) -> str:
+        return arguments[arguments.index(flag) + 1] if flag in arguments else ""
+
+    if arguments == ("--version",):
+        print(VERSION)
+    elif arguments == ("auth", "status"):
+        print('{"loggedIn": true}')
+    else:
+        conversation = after("--resume") or after("--session-id")
+        StandIn(Path.cwd().name, conversation, processes.identify(int(demo_pid))).run(after("--"))
+
+
 if __name__ == "__main__":
-    StandIn(os.environ["REMUSTER_AGENT"]).run(int(sys.argv[1]))
+    main(*sys.argv[1:])

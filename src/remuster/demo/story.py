@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from remuster.api.board import TaskList, TaskRow
-from remuster.api.bus import Liveness, Page, Sent
+from remuster.api.bus import History, Liveness, Page, Sent
 from remuster.api.lifecycle import Outcomes
 from remuster.api.looking import AgentStatus, FleetStatus
+from remuster.api.parking import ParkResult
 from remuster.core.tasks import TaskState
-from remuster.core.words import Cause, Listening, State
+from remuster.core.words import Activity, Cause, Listening, State
 from remuster.demo.cast import CAST, LEAD
 from remuster.demo.stage import Stage, failure
 from remuster.system import processes
@@ -79,10 +80,11 @@ def crash(stage: Stage) -> Iterator[str]:
     row, last = after[_WORKER], after[_WORKER].last_exit
     _require(last and (last.cause, last.signal) == (Cause.CRASHED, signal.SIGKILL), "the crash was not recorded as one")
     yield f"pid {old} was recorded as crashed, and {_WORKER} came back by itself as pid {row.pid}"
+    _require(row.conversation and row.conversation == before[_WORKER].conversation, "it is in another conversation")
     others = [name for name in before if name != _WORKER]
     _require(all(name in after and after[name].pid == before[name].pid for name in others), "another agent ended too")
     _require(_task(stage).agent == _WORKER, "the claim was lost")
-    yield "it still holds its task, and the others kept their pids"
+    yield "it is in its own conversation and still holds its task; the others kept their pids"
 
 
 def finish(stage: Stage) -> Iterator[str]:
@@ -93,9 +95,40 @@ def finish(stage: Stage) -> Iterator[str]:
     yield f'{reply.sender} replied "{reply.text}" The board and git agree'
 
 
+def park(stage: Stage) -> Iterator[str]:
+    before = _running(stage)
+    roll = stage.ask(ParkResult, "park", "--down", "--timeout", str(_PATIENCE))
+    shas = {name: stage.git(name, "rev-parse", "HEAD") for name in CAST}
+    _require(roll.clear and {one.name: one.sha for one in roll.agents} == shas, "the roll does not agree with git")
+    _require(not stage.ask(FleetStatus, "status", "--running").agents, "an agent still runs")
+    yield f"all {len(CAST)} committed and parked, each PARK.md agrees with git, and all have stopped"
+    stage.ask(Outcomes, "up", "--timeout", str(_PATIENCE))
+    after = _running(stage)
+    lines = [message.text for message in stage.ask(History, "mail").messages if message.text.startswith("RESUMED")]
+    resumed = [line.split()[1] for line in lines]
+    _require(sorted(resumed) == sorted(CAST) and resumed[0] == LEAD, f"these resumed: {', '.join(resumed) or 'none'}")
+    conversations = [{name: row.conversation for name, row in rows.items()} for rows in (before, after)]
+    _require(conversations[0] == conversations[1], "an agent is not back in its conversation")
+    yield "the lead came up first and then each member, in its own conversation, and all reported resumed"
+
+
+def trouble(stage: Stage) -> Iterator[str]:
+    stage.ask(Sent, "send", "web", "Deploy a preview.")
+    stage.ask(Sent, "send", "docs", "Translate every page.")
+
+    def needing() -> bool:
+        first = stage.ask(FleetStatus, "status").agents[:2]
+        return {(row.name, row.activity) for row in first} == {("web", Activity.WAITING), ("docs", Activity.WALLED)}
+
+    _until("web and docs to be put first", needing)
+    yield "first come web, waiting for permission, and docs, at its account's usage limit"
+
+
 SCENES: tuple[tuple[str, Scene], ...] = (
-    ("Start a lead and three members (remuster up)", start),
+    ("Start a lead and its members (remuster up)", start),
     ("Put a task on the board and mail the lead (remuster task add, remuster send)", dispatch),
     (f"Kill {_WORKER} in the middle of it (SIGKILL)", crash),
     (f"Ask {_WORKER} to finish (remuster send, remuster receive)", finish),
+    ("Park the fleet for a restart, and bring it up (remuster park --down, remuster up)", park),
+    ("Get two agents stuck, and ask who needs you (remuster status)", trouble),
 )
