@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import sqlite3
@@ -230,3 +231,15 @@ def test_codex_is_listed_watched_and_reopened(box, codex):
         ("by hand", "crashed"),
         ("resumed", "exited"),
     ]
+
+
+def test_adopt_says_when_a_session_is_stranded(box, claude):
+    box.fleet({"api": claude.agent()}, policy={"rehosts": {"limit": 0, "per": "1h"}})
+    _, terminal = both = os.openpty()
+    ends = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    pid = box.spawn(["claude"], env=claude.agent()["env"], **ends).pid
+    (outcome,) = box.json("adopt", until(claude.records)[0]["sessionId"], "--as", "api")["agents"]
+    assert (outcome["result"], outcome["pid"]) == ("stranded", pid)
+    assert "it is stranded: unreachable" in outcome["message"] and "only reported" in outcome["message"]
+    for fd in both:
+        os.close(fd)

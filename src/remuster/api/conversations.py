@@ -86,6 +86,7 @@ class Story(Struct, frozen=True, kw_only=True):
     now: list[str]
     tokens: int | None
     cost_usd: float | None
+    host: str | None = None
 
 
 class Why(Request[Story], frozen=True, tag="why"):

@@ -48,7 +48,8 @@ def why(name: str, limit: int, as_json: bool) -> None:
     if as_json:
         output.print_json(story)
         return
-    about = [story.name, story.title and repr(story.title), story.dir and shown(story.dir)]
+    about = [story.name, story.title and repr(story.title), story.host and f"on {story.host}"]
+    about += [shown(story.dir)] if story.dir else []
     about += [f"{short_number(story.tokens)} tokens"] if story.tokens is not None else []
     about += [dollars(story.cost_usd)] if story.cost_usd is not None else []
     output.say(one_line(", ".join(filter(None, about))))

@@ -1,6 +1,7 @@
 """The first supervisor of a new boot: judges how the last one ended for each agent, and spaces out their return."""
 
 import asyncio
+import contextlib
 
 from msgspec.structs import replace
 
@@ -40,7 +41,10 @@ class Reboot:
             journal.listeners.append(self._on_event)
 
     async def beat(self) -> None:
+        """Leaves the time of the last sign of life, this boot's and this fleet's, without the cost of a sync."""
         self._boots.beat()
+        with contextlib.suppress(OSError):
+            (self._home.path / "heartbeat").touch(0o600)
 
     def _on_event(self, event: Event) -> None:
         agent = self._roster.agents.get(event.agent or "") if event.kind == "ended" else None

@@ -53,7 +53,8 @@ class Service(ABC):
 
     def _environment(self) -> dict[str, str]:
         """Enough to find the fleet and its programs. The agents' own comes from the last `up`."""
-        return {STATE_VARIABLE: self._state, "PATH": os.environ.get("PATH", os.defpath)}
+        own = {name: os.environ[name] for name in ("PATH", "REMUSTER_HOST") if name in os.environ}
+        return {STATE_VARIABLE: self._state} | own
 
     def write(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -146,7 +146,7 @@ def _head(path: str) -> tuple[str | None, str | None]:
     for line in filter(None, map(_read, head_lines(path))):
         directory = directory or line.cwd
         said = _said(line) if line.type == "user" and not line.is_meta else None
-        if line.type == "assistant" or (said and not said.startswith("<")):
+        if said and not said.startswith("<"):
             return directory, said
     return directory, None
 

@@ -12,7 +12,14 @@ def wire(parts: Parts) -> None:
     parts.scans.append(watcher.scan)
     parts.launcher.before.insert(0, watcher.before_launch)
     adopter = Adopter(
-        parts.store, parts.config, parts.roster, parts.environments, parts.preparer, parts.observer, parts.journal
+        parts.store,
+        parts.config,
+        parts.roster,
+        parts.environments,
+        parts.preparer,
+        parts.observer,
+        parts.journal,
+        parts.router,
     )
     parts.router.on(Adopt, adopter.adopt)
     parts.router.on(Why, Teller(parts.store, parts.config, parts.roster, parts.observer, parts.view).why)

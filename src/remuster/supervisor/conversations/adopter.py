@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from remuster import harnesses
 from remuster.api.conversations import Adopt
+from remuster.api.hosting import Audit
 from remuster.api.lifecycle import Outcome, Outcomes, outcomes
 from remuster.core import roles
 from remuster.core.errors import Refusal
 from remuster.core.process import Pane
 from remuster.core.reading import Session
 from remuster.core.record import Conversation, Run
+from remuster.core.words import Hosting
 from remuster.sessions import sightings
 from remuster.store.writer import Store
 from remuster.supervisor.config import Config
@@ -22,7 +24,7 @@ from remuster.supervisor.journal import Journal
 from remuster.supervisor.observer import Observer
 from remuster.supervisor.preparer import Preparer
 from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call
+from remuster.supervisor.router import Call, Router
 from remuster.system import hosts, processes
 from remuster.system.files import shown
 
@@ -44,6 +46,7 @@ class Adopter:
         preparer: Preparer,
         observer: Observer,
         journal: Journal,
+        router: Router,
     ) -> None:
         self._store = store
         self._config = config
@@ -52,6 +55,7 @@ class Adopter:
         self._preparer = preparer
         self._observer = observer
         self._journal = journal
+        self._router = router
 
     async def adopt(self, call: Call, request: Adopt) -> Outcomes:
         roles.require_commander(await call.caller(), f"adopt a conversation as {request.name}")
@@ -75,7 +79,7 @@ class Adopter:
             "adopted", agent.name, f"{agent.name} adopted the conversation {entry.id}", conversation=entry.id
         )
         await self._store.synced()
-        return outcomes([self._outcome(agent, entry, pane)], notes)
+        return outcomes([await self._outcome(call, agent.name, entry, pane)], notes)
 
     def _find(self, request: Adopt) -> "Entry":
         from remuster.sessions.catalogue import Catalogue
@@ -130,25 +134,28 @@ class Adopter:
 
         conversation = Conversation(entry.id, entry.harness, entry.config_dir, spoken=entry.transcript is not None)
         record = replace(record, conversation=conversation, account=account, gave_up=False)
-        # A daemon's process serves other sessions too, or comes back by itself, so it is nobody's run.
-        if entry.session and not entry.session.job:
+        # A daemon that holds many conversations in its one process must never be stopped as this agent.
+        if entry.session and (not entry.session.job or harnesses.cli(entry.harness).accounts.stops_jobs):
             record = replace(record, run=_run_of(agent, entry.session, entry.dir, pane), hold=None)
         self._roster.set_trouble(agent, None)
         self._roster.update(agent, record)
         self._observer.look(agent)
         return notes
 
-    def _outcome(self, agent: Agent, entry: "Entry", pane: Pane | None) -> Outcome:
-        name, session = agent.name, entry.session
+    async def _outcome(self, call: Call, name: str, entry: "Entry", pane: Pane | None) -> Outcome:
         said = f"{entry.id} is now {name}'s"
-        if session is None:
+        if entry.session is None:
             return Outcome(name, True, "adopted", f"{said}; `remuster start {name}` goes on in it")
-        if session.job:
-            message = f"{said}; a background daemon hosts it, and `remuster rehost {name}` brings it into a pane"
-            return Outcome(name, True, "adopted", message, session.proc.pid)
-        where = f"in the tmux session {pane.session}" if pane else "in no tmux pane"
-        message = f"{said}, and is tracked where it is: pid {session.proc.pid}, {where}"
-        return Outcome(name, True, "tracked", message, session.proc.pid)
+        pid, audit = entry.session.proc.pid, await self._router.answer(call, Audit())
+        found = next((one for one in audit.sessions if (one.agent, one.pid) == (name, pid)), None)
+        if found and found.hosting is Hosting.STRANDED:
+            message = (
+                f"{said}, and it is stranded: {found.reason}. Where policy.rehosts allows, remuster ends pid {pid} "
+                "and resumes it in a pane; `remuster audit` shows how that goes"
+            )
+            return Outcome(name, True, "stranded", message, pid)
+        where = f"in the tmux session {pane.session}" if pane else found.reason if found else "in no tmux pane"
+        return Outcome(name, True, "tracked", f"{said}, and is tracked where it is: pid {pid}, {where}", pid)
 
 
 def _run_of(agent: Agent, session: Session, directory: str | None, pane: Pane | None) -> Run:
