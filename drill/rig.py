@@ -1,6 +1,7 @@
 """The fleet that the drill attacks, on a machine of its own with a small disk."""
 
 import contextlib
+import os
 import sqlite3
 import subprocess
 import sys
@@ -104,9 +105,11 @@ class Rig:
     def processes(self, kind):
         """The machine's live processes of one kind, oldest first."""
         found = []
-        for process in self.box.init.children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                if _kind(process.name(), " ".join(process.cmdline())) == kind:
+        namespace = os.readlink(f"/proc/{self.box.init.pid}/ns/pid")
+        for pid in psutil.pids():
+            with contextlib.suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if os.readlink(f"/proc/{process.pid}/ns/pid") == namespace and _kind(process.name(), " ".join(process.cmdline())) == kind:
                     found.append(process)
         return found
 

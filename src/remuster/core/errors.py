@@ -1,6 +1,5 @@
 """The one kind of error that reaches a user."""
 
-import difflib
 from collections.abc import Iterable
 
 USAGE_CODES = frozenset({"usage", "bad-fleet-file", "no-fleet-file"})
@@ -20,6 +19,8 @@ class Refusal(Exception):
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    import difflib  # Every command imports this module, and few make a mistake.
+
     matches = difflib.get_close_matches(word[:100].lower(), list(choices), n=1, cutoff=cutoff)
     return matches[0] if matches else None
 
