@@ -125,9 +125,13 @@ def concluded(
     run = record.run
     assert run is not None
     start, gave_up = record.start, False
-    if run.start and run.start.reason is Reason.MOVE and not run.ready and not run.ending:
-        record = move_failed(record, run.start, f"it ended there before its prompt ({ended.evidence})", now)
+    unmet = run.start if not (run.ready or run.ending or ended.cause is Cause.SHUTDOWN) else None
+    if unmet and unmet.reason is Reason.MOVE:
+        record = move_failed(record, unmet, f"it ended there before its prompt ({ended.evidence})", now)
         start, decision = record.start, "started again under the account that it came from"
+    elif unmet and unmet.reason is Reason.REHOST:
+        hold = f"it ended before its prompt when it was rehosted; `remuster start {record.name}` tries again"
+        record, start, decision = replace(record, hold=hold), None, "held: a failed rehost spends no revive"
     elif run.ending:
         decision = f"started again ({start.reason})" if start else "left down, as asked"
     else:

@@ -25,6 +25,7 @@ from remuster.supervisor.reviver import Act, Reviver
 from remuster.supervisor.rolling import Rolling
 from remuster.supervisor.roster import Agent, Roster
 from remuster.supervisor.router import Router
+from remuster.supervisor.sign_ins import SignIns
 from remuster.supervisor.stopper import Stopper
 from remuster.supervisor.usage import Usage
 from remuster.supervisor.view import View
@@ -53,6 +54,7 @@ class Parts:
     judge: Judge
     reboot: Reboot
     preparer: Preparer
+    sign_ins: SignIns
     usage: Usage
     auditor: Auditor
     launcher: Launcher
@@ -81,7 +83,8 @@ def build(home: Home, store: Store) -> Parts:
     judge = Judge(home, store, config, roster, observer, stopper, panes, journal)
     reboot = Reboot(home, store, roster, judge, journal)
     preparer = Preparer(home, config, environments)
-    usage = Usage(store, config, roster, preparer)
+    sign_ins = SignIns(preparer)
+    usage = Usage(store, config, roster, sign_ins)
     auditor = Auditor(config, roster, panes, environments)
     launcher = Launcher(home, store, config, roster, environments, preparer, panes, exits, observer, journal, usage)
     lifecycle = Lifecycle(store, roster, observer, preparer)
@@ -122,6 +125,7 @@ def build(home: Home, store: Store) -> Parts:
         judge=judge,
         reboot=reboot,
         preparer=preparer,
+        sign_ins=sign_ins,
         usage=usage,
         auditor=auditor,
         launcher=launcher,

@@ -19,10 +19,10 @@ from remuster.harnesses.base import Cli, Order
 from remuster.supervisor.config import Config
 from remuster.supervisor.environments import Environments
 from remuster.supervisor.roster import Agent
-from remuster.system import files, git, secrets
+from remuster.system import git, secrets
 from remuster.system.home import Home
 
-_UNATTENDED = (Reason.REVIVAL, Reason.REBOOT, Reason.WALL, Reason.REHOST)
+_UNATTENDED = (Reason.REVIVAL, Reason.REBOOT, Reason.WALL, Reason.MOVE, Reason.REHOST)
 
 
 class Prepared(Struct, frozen=True):
@@ -81,39 +81,10 @@ class Preparer:
         program = find_program(spec, self._home.file, command[0], self.environment(spec, None)["PATH"])
         return (program, *command[1 : at + 1]) if program else ()
 
-    async def check_account(self, agent: Agent, start: Start, account: str | None) -> None:
-        """Whether its CLI would get to its prompt under this account with nobody there. Raises Refusal."""
-        spec, cli = agent.spec, harnesses.cli(agent.spec.harness)
-        env = self.environment(spec, account) | (await self._secrets(agent, start))[0]
-        config_dir = cli.config_dir(env, spec.workdir)
-        where = f"the account {account}" if account else files.shown(config_dir)
-        by_hand = f"`remuster exec --account {account} -- {cli.programs[0]}`" if account else cli.programs[0]
-        signed_in = await asyncio.to_thread(cli.accounts.sign_in, config_dir, env, self.cli_program(spec, cli))
-        if signed_in is None:
-            raise Refusal("unknown", f"{cli.title} did not say whether {where} is signed in")
-        if not signed_in:
-            raise Refusal(
-                "signed-out", f"{where} is not signed in, and {agent.name} has no token; sign in with {by_hand}"
-            )
-        directory = spec.workdir if os.path.isdir(spec.workdir) else spec.dir
-        trusted = await asyncio.to_thread(cli.accounts.trusts, config_dir, directory, env)
-        if trusted is None:
-            raise Refusal("unknown", f"the folders that {where} trusts cannot be read")
-        if not trusted:
-            raise Refusal("untrusted", f"{where} does not trust {directory}; run {by_hand} there once, and trust it")
-
-    def own_token(self, spec: AgentSpec) -> str | None:
-        """The variable that gives the agent a token, which outranks any account's login."""
-        if spec.harness == PLAIN:
-            return None
-        given = self.environment(spec, None)
-        names = harnesses.cli(spec.harness).token_variables
-        return next((name for name in names if given.get(name) or name in spec.secrets), None)
-
     async def check(self, agent: Agent, start: Start, account: str | None) -> None:
         """Whether the agent could be started again, asked before it is stopped. Raises Refusal."""
         self.program(agent, start)
-        await self._secrets(agent, start, only_insisted=True)
+        await self.fetch_secrets(agent, start, only_insisted=True)
         known = agent.record.conversation
         if known and known.spoken and not start.fresh and known.harness == agent.spec.harness:
             await asyncio.to_thread(_require_transcript, harnesses.cli(known.harness), known)
@@ -123,7 +94,7 @@ class Preparer:
         if spec.worktree and os.path.isdir(spec.dir):
             await self._ensure_worktree(spec, spec.worktree)
         program = self.program(agent, start)
-        values, missing = await self._secrets(agent, start)
+        values, missing = await self.fetch_secrets(agent, start)
         env = self.environment(spec, account) | values
         harness, run = harnesses.get(spec.harness), os.urandom(8).hex()
 
@@ -180,9 +151,10 @@ class Preparer:
                 except git.GitError as error:
                     raise Refusal("worktree", f"its worktree cannot be made: {error} ({spec.origin})") from None
 
-    async def _secrets(
+    async def fetch_secrets(
         self, agent: Agent, start: Start, *, only_insisted: bool = False
     ) -> tuple[Environment, list[str]]:
+        """Their values, and what to say of those that are missing. Raises Refusal for one that it cannot do without."""
         values, missing = {}, []
         source, folder = self._environments.source(agent.name), os.path.dirname(self._home.file)
         for name, ref in agent.spec.secrets.items():

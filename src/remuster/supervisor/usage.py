@@ -1,6 +1,5 @@
 """What the CLIs have reported of each account's use, and the account that an agent starts under."""
 
-import asyncio
 import os
 import time
 from collections import Counter
@@ -14,15 +13,14 @@ from remuster.api.keeper import Hook
 from remuster.api.looking import AgentStatus
 from remuster.core import choice, walls
 from remuster.core.choice import Candidate, Use
-from remuster.core.errors import Refusal
 from remuster.core.fleet import PLAIN, Account
 from remuster.core.process import Proc
 from remuster.core.reading import Wall, Window
 from remuster.core.record import Start
 from remuster.store.writer import Store
 from remuster.supervisor.config import Config
-from remuster.supervisor.preparer import Preparer
 from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.sign_ins import SignIns
 
 _BURST = 60.0
 _LINE_LAG = 2.0  # How far a transcript's record can be ahead of the status line that goes with it.
@@ -39,11 +37,11 @@ class _Line(Struct, frozen=True):
 class Usage:
     """Use is kept by config dir, so it outlives the renaming of an account."""
 
-    def __init__(self, store: Store, config: Config, roster: Roster, preparer: Preparer) -> None:
+    def __init__(self, store: Store, config: Config, roster: Roster, sign_ins: SignIns) -> None:
         self._store = store
         self._config = config
         self._roster = roster
-        self._preparer = preparer
+        self._sign_ins = sign_ins
         self._uses = store.setting("usage", dict[str, Use]) or {}
         self._lines: dict[str, _Line] = {}
         self._chosen: dict[str, tuple[str, float]] = {}
@@ -64,7 +62,7 @@ class Usage:
 
     def is_pinned(self, agent: Agent) -> bool:
         """Whether it has a token of its own, and so gains nothing by another account."""
-        return self._preparer.own_token(agent.spec) is not None
+        return self._sign_ins.own_token(agent.spec) is not None
 
     def hear(self, agent: Agent, hook: Hook) -> None:
         present = agent.present
@@ -133,19 +131,6 @@ class Usage:
         holder = known and os.path.realpath(known.config_dir)
         return next((one for one in accounts.values() if holder and os.path.realpath(one.dir) == holder), None)
 
-    async def usable(self, agent: Agent, start: Start, names: Sequence[str]) -> tuple[list[str], list[Refusal]]:
-        """Those under which the agent would get to its prompt, and why it would not under the others."""
-        checks = (self._preparer.check_account(agent, start, name) for name in names)
-        passed, refusals = [], []
-        for name, outcome in zip(names, await asyncio.gather(*checks, return_exceptions=True), strict=True):
-            if isinstance(outcome, Refusal):
-                refusals.append(outcome)
-            elif outcome is not None:
-                raise outcome
-            else:
-                passed.append(name)
-        return passed, refusals
-
     async def account_for(self, agent: Agent, start: Start) -> str | None:
         """A conversation stays under its account, walled or not: only a move changes that."""
         spec, known = agent.spec, agent.record.conversation
@@ -156,6 +141,6 @@ class Usage:
         current = self.current(agent)
         if current and current.name in spec.accounts and not start.fresh and (known or not self.free_at(current)):
             return current.name
-        names = [] if spec.harness == PLAIN else (await self.usable(agent, start, spec.accounts))[0]
+        names = [] if spec.harness == PLAIN else (await self._sign_ins.usable(spec, spec.accounts, _BURST))[0]
         best = self.ranked(names or spec.accounts, agent.name)
         return self.chose(best[0], agent.name) if best else None

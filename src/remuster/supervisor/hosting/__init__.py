@@ -14,7 +14,7 @@ def wire(parts: Parts, board: Board) -> None:
     config, roster, auditor, journal = parts.config, parts.roster, parts.auditor, parts.journal
     auditor.drivers.append(board.drivers)
     daemons = Daemons(parts.store, parts.preparer, parts.exits, parts.acts[Step.END])
-    way_back = WayBack(parts.preparer, parts.usage)
+    way_back = WayBack(parts.preparer, parts.sign_ins, parts.usage)
     detector = Detector(config, roster, auditor, journal)
     rehoster = Rehoster(
         parts.store, config, roster, auditor, detector, way_back, daemons, parts.stopper, parts.lifecycle, journal

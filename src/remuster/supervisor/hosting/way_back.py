@@ -10,6 +10,7 @@ from remuster.core.record import Conversation, Reason, Start
 from remuster.supervisor.auditor import Finding
 from remuster.supervisor.preparer import Preparer
 from remuster.supervisor.roster import Agent
+from remuster.supervisor.sign_ins import SignIns
 from remuster.supervisor.usage import Usage
 from remuster.system import processes
 
@@ -44,7 +45,8 @@ def resumable(conversations: list[Conversation]) -> Conversation | None:
 
 
 class WayBack:
-    def __init__(self, preparer: Preparer, usage: Usage) -> None:
+    def __init__(self, preparer: Preparer, sign_ins: SignIns, usage: Usage) -> None:
+        self._sign_ins = sign_ins
         self._preparer = preparer
         self._usage = usage
 
@@ -61,5 +63,6 @@ class WayBack:
         if known is None:
             raise Refusal("missing-transcript", "it has no transcript, so there is nothing to resume")
         account = await self._usage.account_for(agent, start)
-        await self._preparer.check_account(agent, start, account)
+        secrets, _ = await self._preparer.fetch_secrets(agent, start)
+        await self._sign_ins.check(agent.spec, account, secrets.keys())
         return account

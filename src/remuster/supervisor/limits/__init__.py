@@ -13,11 +13,11 @@ def wire(parts: Parts, waker: Waker) -> None:
     store, config, roster, usage, journal = parts.store, parts.config, parts.roster, parts.usage, parts.journal
     copies = Copies(store, roster)
     mover = Mover(
-        store, config, roster, parts.observer, parts.preparer, parts.lifecycle, parts.auditor, usage, copies, journal
+        store, config, roster, parts.observer, parts.sign_ins, parts.lifecycle, parts.auditor, usage, copies, journal
     )
     mover.serve(parts.router)
     Listing(store, config, roster, parts.observer, parts.preparer, parts.environments, usage).serve(parts.router)
-    parts.launcher.before.append(Headless(roster, usage, journal).put_off)
+    parts.launcher.before.append(Headless(roster, parts.sign_ins, usage, journal).put_off)
     parts.scans.append(copies.scan)
     recoverer = Recoverer(config, roster, parts.observer, parts.lifecycle, usage, mover, waker, journal)
     parts.view.annotators.append(recoverer.annotate)

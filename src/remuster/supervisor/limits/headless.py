@@ -13,6 +13,7 @@ from remuster.core.reading import Wall
 from remuster.core.record import Conversation, Reason, Start
 from remuster.supervisor.journal import Journal
 from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.sign_ins import SignIns
 from remuster.supervisor.usage import Usage
 from remuster.system import processes
 
@@ -24,7 +25,8 @@ def _last_wall(known: Conversation) -> Wall | None:
 
 
 class Headless:
-    def __init__(self, roster: Roster, usage: Usage, journal: Journal) -> None:
+    def __init__(self, roster: Roster, sign_ins: SignIns, usage: Usage, journal: Journal) -> None:
+        self._sign_ins = sign_ins
         self._roster = roster
         self._usage = usage
         self._journal = journal
@@ -42,7 +44,7 @@ class Headless:
         self._usage.note_wall(known.config_dir, wall, agent.name)
         account, until = None, walls.stands_until(wall)
         if spec.on_limit == "move":
-            names, _ = await self._usage.usable(agent, start, spec.accounts)
+            names, _ = await self._sign_ins.usable(spec, spec.accounts)
             best = next(iter(self._usage.ranked(names, agent.name)), None)
             if best and best.dir != known.config_dir:
                 account, until = self._usage.chose(best, agent.name), self._usage.free_at(best) or time.time()

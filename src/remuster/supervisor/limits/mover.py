@@ -21,9 +21,9 @@ from remuster.supervisor.journal import Journal
 from remuster.supervisor.lifecycle import Lifecycle, failed
 from remuster.supervisor.limits.copies import Copies
 from remuster.supervisor.observer import Observer
-from remuster.supervisor.preparer import Preparer
 from remuster.supervisor.roster import Agent, Present, Roster
 from remuster.supervisor.router import Call, Router
+from remuster.supervisor.sign_ins import SignIns
 from remuster.supervisor.usage import Usage
 from remuster.supervisor.waiting import spawn
 from remuster.system import processes
@@ -46,7 +46,7 @@ class Mover:
         config: Config,
         roster: Roster,
         observer: Observer,
-        preparer: Preparer,
+        sign_ins: SignIns,
         lifecycle: Lifecycle,
         auditor: Auditor,
         usage: Usage,
@@ -57,7 +57,7 @@ class Mover:
         self._config = config
         self._roster = roster
         self._observer = observer
-        self._preparer = preparer
+        self._sign_ins = sign_ins
         self._lifecycle = lifecycle
         self._auditor = auditor
         self._usage = usage
@@ -83,7 +83,7 @@ class Mover:
             start = None if agent.record.at_rest else await self.begin(agent, target, earlier)
         except Refusal as refusal:
             raise Refusal(refusal.code, f"cannot move {name}: {refusal}") from None
-        token = self._preparer.own_token(agent.spec)
+        token = self._sign_ins.own_token(agent.spec)
         notes = [f"{name} has {token} in its environment, which outranks the login of {target}"] if token else []
         if start is None:
             self._roster.update(agent, replace(agent.record, account=target))
@@ -118,7 +118,7 @@ class Mover:
             raise Refusal(
                 "not-allowed", f"{target} is not one of its accounts; add it to account ({agent.spec.origin})"
             )
-        await self._preparer.check_account(agent, Start(Reason.MOVE, processes.now()), target)
+        await self._sign_ins.check(agent.spec, target, agent.spec.secrets)
         return target
 
     def others(self, agent: Agent) -> list[str]:
@@ -129,7 +129,7 @@ class Mover:
 
     async def best_other(self, agent: Agent) -> str:
         """Raises Refusal."""
-        names, refusals = await self._usage.usable(agent, Start(Reason.MOVE, processes.now()), self.others(agent))
+        names, refusals = await self._sign_ins.usable(agent.spec, self.others(agent))
         if names:
             return self._usage.chose(self._usage.ranked(names, agent.name)[0], agent.name)
         if refusals:
