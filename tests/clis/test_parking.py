@@ -36,14 +36,14 @@ def test_a_cycle_parks_claude_and_brings_it_back_in_its_conversation_and_fresh_s
     assert [(one["name"], one["result"]) for one in cycled["up"]["agents"]] == [("lead", "resumed"), ("api", "resumed")]
     after = box.agent("api")
     assert (after["conversation"], after["pid"] == before["pid"]) == (before["conversation"], False)
-    assert "quince" in claude.mock.turn("/api/.planning/PARK.md").history
+    assert all(words in claude.mock.turn("/api/.planning/PARK.md").history for words in ("quince", "finish the edit"))
     assert box.git("api", "log", "-1", "--format=%s") == "WIP"
     lines = [text for text in texts(box, "lead") if "api @" in text]
     assert lines == [f"{word} api @{head(box, 'api')[:7]}" for word in ("PARKED", "RESUMED")]
 
     box.run("cycle", "--fresh", "--timeout", "60")
     assert box.agent("api")["conversation"] != before["conversation"]
-    assert "git commit" not in claude.mock.turn("/api/.planning/PARK.md").history
+    assert "finish the edit" not in claude.mock.turn("/api/.planning/PARK.md").history
 
 
 def test_agents_that_share_a_tree_are_unresolved_while_one_of_them_is_busy(box, claude):

@@ -108,13 +108,19 @@ def test_thirty_agents_park_and_come_up_one_at_a_time(box):
 @pytest.mark.parametrize("options", [(), ("--down",)], ids=["left running", "stopped"])
 def test_after_a_reboot_the_supervisor_alone_brings_a_parked_fleet_up_in_order(machine, options):
     box, crew = machine, Crew(machine, "api", "moved", "web", "lead")
+    crew.specs["web"]["secrets"] = {"KEY": {"file": str(key := box.write("key", "made-up\n"))}}
+    crew.write()
     box.run("up")
     box.run("park", *options)
     box.cut_power()
+    key.unlink()
     box.boot()
     commit(box, "moved", "Made while the machine was off")
     (box.dir / "log").unlink()
     box.spawn([REMUSTER, "supervise"])
+    crew.reached("watching api")
+    assert "the secret KEY" in until(lambda: box.events("trouble"))[0]["message"]
+    box.write("key", "made-up\n")
     crew.reached("watching web")
     assert crew.log("started", "resumed", "watching") == IN_ORDER
     assert box.agent("moved")["state"] == "held"
@@ -156,7 +162,7 @@ def test_a_cycle_that_a_lead_calls_returns_at_once_and_outlives_a_supervisor_kil
             box.run("send", "operator", "hello", status=None)  # As the service would, this starts a supervisor.
         return crew.log("watching").count("watching web") == 2
 
-    until(back, 80, lambda: (box.dir / "log").read_text())
+    until(back, 80, (box.dir / "log").read_text)
     assert [number for number in range(len(steps)) if not (box.dir / f"killed.{number}").exists()] == []
     assert crew.log("started", "resumed", "watching")[-9:] == IN_ORDER
     assert len(crew.log("started")) == 6

@@ -34,6 +34,8 @@ TYPED = {
     "with CR": TEXT.replace("\n", "\r"),
     "with capitals": each_line(lambda m: f"{m[1].upper().replace('_', ' ')}: {m[2]}").replace(SHA, SHA.upper()),
     "spaced": each_line("  \\1 :\t\u00a0 \\2  \n"),
+    "coloured": each_line("\033[1m\\1:\033[0m \\2") + "\0",
+    "commented": TEXT.replace(SHA, f"{SHA}  # from git rev-parse HEAD"),
     "cramped": each_line(r"\1:\2"),
     "as a list": each_line(r"- **\1:** \2"),
     "as a table": "| Key | Value |\n|---|---|\n" + each_line(r"| \1 | \2 |"),

@@ -24,7 +24,7 @@ def _print_roll(roll: RollCall) -> None:
         ]
         for entry in roll.agents
     ]
-    if rows:
+    if rows and roll.began:
         output.table(("NAME", "VERDICT", "AT", "DETAIL"), rows)
     for block in roll.blocked:
         output.say(f"! {block.name} is blocked: {block.text}", "red")

@@ -36,6 +36,7 @@ _DECORATION = re.compile(r"(```|~~~|#|<!--).*|[-=*_|: ]*|\|\s*(key|field)\s*\|.*
 _ENTRY = re.compile(
     r"(?:[-*+>|]\s+|\||\d+[.)]\s+)?[*_`\"']*([^\W\d_][\w-]*(?: [\w-]+){0,3})[*`\"']*\s*[:=|：](?:\*\*|__)?(.*)"
 )
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*[mK]|[\x00\x1a\u200b\ufeff]")
 _WRAPPED = re.compile(r"(\*\*|[`\"'])((?:(?!\1).)*)\1|“([^”]*)”")
 
 
@@ -51,7 +52,8 @@ def parse(text: str) -> ParkFile:
     faults += [f"has the unknown key {key}{did_you_mean(key, missing)}" for key in added[:5]]
     if faults:
         raise Unreadable(", and ".join(faults))
-    values = {key: _unwrapped(value) for key, value in values.items()}
+    # Only in a sentence can " #" be anything but the start of a comment.
+    values = {key: _unwrapped(value if key in _SENTENCES else value.split(" #")[0]) for key, value in values.items()}
     if not values["next"]:
         raise Unreadable("has nothing after the key next")
     for key in ("sha", "blocked"):
@@ -63,7 +65,7 @@ def _entries(text: str) -> dict[str, str]:
     values: dict[str, str] = {}
     last, indent = "", 0
     for number, raw in enumerate(re.split(r"\r\n?|\n", text), 1):
-        line = " ".join(re.sub("[\u200b\ufeff\x1a]", "", raw).split())
+        line = " ".join(_INVISIBLE.sub("", raw).split())
         depth = len(raw) - len(raw.lstrip())
         entry = _ENTRY.fullmatch(line)
         key = re.sub("[ -]", "_", entry[1].lower()).rstrip("_") if entry else None

@@ -22,12 +22,12 @@ from remuster.system import processes
 RESUME_WITHIN = 120.0
 # The first supervisor of a boot may have been started by an `up`, whose options and environment are on their way.
 _WAIT_FOR_UP = 1.5
+_WAITED_FOR = ("resumed", "unconfirmed", LISTENING)  # Any other result is worth another try.
 
 
 class _Job(Struct, frozen=True, omit_defaults=True):
     order: Order
     names: tuple[str, ...]
-    unattended: bool = False
     done: bool = False
     outcomes: dict[str, Outcome] = field(default_factory=dict)
 
@@ -65,9 +65,10 @@ class BringUp:
         names = only or (*self._config.fleet.agents, *self._here.owed())
         earlier = self._job if self.under_way else _Job(Order(os.urandom(8).hex(), False, RESUME_WITHIN), ())
         order = earlier.order
-        order = Order(order.id, fresh or order.fresh, order.timeout if timeout is None else timeout, caller)
-        settled = {name: one for name, one in earlier.outcomes.items() if one.result != "held" and only is None}
-        self._keep(_Job(order, tuple(dict.fromkeys((*names, *earlier.names))), only is not None, False, settled))
+        timeout = order.timeout if timeout is None else timeout
+        order = Order(order.id, fresh or order.fresh, timeout, caller, unattended=only is not None)
+        settled = {name: one for name, one in earlier.outcomes.items() if one.result in _WAITED_FOR and only is None}
+        self._keep(_Job(order, tuple(dict.fromkeys((*names, *earlier.names))), outcomes=settled))
         self._errand.start()
 
     def carry_on(self) -> None:
@@ -101,7 +102,7 @@ class BringUp:
         self._errand.send(Progress(text, len(self._job.outcomes), len(self._job.names)))
 
     async def _work(self) -> None:
-        if self._job.unattended:
+        if self._job.order.unattended:
             await asyncio.sleep(_WAIT_FOR_UP)
         await self._store.synced()
         job, began, specs = self._job, processes.now(), self._config.fleet.agents

@@ -1,4 +1,4 @@
-"""This machine's account of the latest park: when it began, and whom it is finished for."""
+"""This machine's record of the latest park: when it began, and whom it is finished for."""
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from remuster.system import files, processes
 from remuster.system.home import Home
 
 
-class Account(Struct, frozen=True, omit_defaults=True):
+class ParkRecord(Struct, frozen=True, omit_defaults=True):
     """None of this makes an agent parked: only its file and git do."""
 
     id: str = ""
@@ -27,6 +27,7 @@ class Account(Struct, frozen=True, omit_defaults=True):
     parked: frozenset[str] = frozenset()  # At the last roll, for `status`.
     verified: frozenset[str] = frozenset()  # At any roll, so that a file which goes missing is missed.
     running: frozenset[str] = frozenset()  # When it was clear: those that are owed a start.
+    untold: dict[str, str] = field(default_factory=dict)  # The openings of the starts that a reboot left.
     brought: dict[str, str] = field(default_factory=dict)  # By which bring-up.
     finished: frozenset[str] = frozenset()
     accepted: frozenset[str] = frozenset()
@@ -48,12 +49,12 @@ class Ledger:
         self._trees = trees
         self._journal = journal
         self._start_file = home.path / "park-began"
-        self.park = store.setting("park", Account) or Account()
+        self.park = store.setting("park", ParkRecord) or ParkRecord()
 
     def update(self, **changes: object) -> None:
         self._keep(replace(self.park, **changes))
 
-    def _keep(self, park: Account) -> None:
+    def _keep(self, park: ParkRecord) -> None:
         if park != self.park:
             self.park = park
             self._store.set("park", park)
@@ -94,7 +95,7 @@ class Ledger:
         roots = {self._trees.root(agent, anew=True) for agent in self.members()}
         ahead = {root: at for root in roots if (at := folder.parked_at(root)) and at > began}
         owed = self.park.running if self.park.open else frozenset()
-        self._keep(Account(park_id, open=True, boot=processes.boot_id(), ahead=ahead, running=owed))
+        self._keep(ParkRecord(park_id, open=True, boot=processes.boot_id(), ahead=ahead, running=owed))
         self._lift_holds()
 
     def end(self) -> None:
@@ -103,7 +104,9 @@ class Ledger:
 
     def finish(self, agent: Agent) -> None:
         """From here on, this park asks nothing of the agent, and its PARK.md holds nothing up."""
-        self.update(finished=self.park.finished | {agent.name}, running=self.park.running - {agent.name})
+        park, name = self.park, agent.name
+        untold = {other: opening for other, opening in park.untold.items() if other != name}
+        self.update(finished=park.finished | {name}, running=park.running - {name}, untold=untold)
         self.hold(agent, None)
         if self.park.open and not any(map(self.is_due, self._roster.agents.values())):
             self.end()

@@ -10,7 +10,9 @@ from msgspec.structs import replace
 
 from remuster.api.lifecycle import Outcome
 from remuster.api.parking import Block
+from remuster.core import briefing, transitions
 from remuster.core.clock import span
+from remuster.core.record import Reason, Start
 from remuster.core.rollcall import BACK_TO_WORK, PARK
 from remuster.core.text import one_line
 from remuster.core.words import SUPERVISOR, Listening, Role
@@ -24,35 +26,31 @@ from remuster.supervisor.roster import Agent, Roster
 from remuster.system import processes
 
 LISTENING = "listening"  # The result of a lead that has yet to resume.
+_ACCEPTED = "the operator has accepted a HEAD that may differ from it"
 _BY_A_LEAD = "a held lead holds everyone: "
-_LONGEST_LIST = 12_000  # In bytes: an opening is one argument or one message, and both have limits.
 
 
 class Order(Struct, frozen=True, omit_defaults=True):
-    """`caller` is a lead that is inside `up`, and so cannot be waited for."""
+    """`caller` is a lead that is inside `up`, and so cannot be waited for. An `unattended` one follows a reboot."""
 
     id: str
     fresh: bool
     timeout: float
     caller: str | None = None
+    unattended: bool = False
 
 
 def held_for(name: str, fault: str) -> str:
     return f"{fault}\n  `remuster up --accept {name}` takes the tree as it is now"
 
 
+def _gone(name: str) -> Outcome:
+    return Outcome(name, True, "skipped", f"{name} has left the fleet")
+
+
 def _is_running(agent: Agent) -> bool:
     run = agent.record.open_run
     return not run.ending if run else agent.found is not None
-
-
-def _blocks_told(blocks: list[Block]) -> list[str]:
-    """The texts are cut as far as it takes to fit them all."""
-    for width in (None, 200, 40):
-        lines = [f"BLOCKED {block.name}: {one_line(block.text, width)}" for block in blocks]
-        if len("\n".join(lines).encode()) <= _LONGEST_LIST:
-            return lines
-    return [f"BLOCKED: {len(blocks)} agents, which `remuster roll` lists"]
 
 
 class LocalBringUp:
@@ -93,15 +91,17 @@ class LocalBringUp:
         waiting = [agent for agent in self._ledger.members() if agent.record.start and self._ledger.is_due(agent)]
         if not park.ending:  # Those outside the roll-call wait for the leads too.
             waiting = [agent for agent in self._roster.listed() if agent.record.start and agent.wanted]
+        untold = {one.name: start.opening for one in waiting if (start := one.record.start) and start.opening}
         for agent in waiting:
             self._roster.update(agent, replace(agent.record, start=None))
-        self._ledger.update(running=park.running | {agent.name for agent in waiting})
+        self._ledger.update(running=park.running | {agent.name for agent in waiting}, untold=untold)
         return self.owed()
 
     def accept(self, name: str) -> None:
         agent = self._roster.get(name, "accept")
         if self._ledger.is_due(agent):
             park = self._ledger.park
+            self._notes.pop(name, None)
             brought = {other: by for other, by in park.brought.items() if other != name}  # It is told anew.
             self._ledger.update(accepted=park.accepted | {name}, brought=brought)
             self._ledger.finish(agent)
@@ -152,7 +152,7 @@ class LocalBringUp:
         """For an agent that has passed `check`. A member is seen to resume and listen, and a lead only to listen."""
         agent = self._roster.agents.get(name)
         if agent is None or not agent.wanted:
-            return Outcome(name, True, "skipped", f"{name} has left the fleet")
+            return _gone(name)
         await self._mail.withdraw(name, SUPERVISOR, PARK)
         await self._observer.refresh([agent])
         resumes, running, is_lead = self.must_resume(name, order), _is_running(agent), agent.spec.role is Role.LEAD
@@ -172,10 +172,10 @@ class LocalBringUp:
         if name == order.caller:
             return Outcome(name, True, "told", f"{name} has been told by mail what to do, and is not waited for")
         if not resumes and (running or not is_lead):
-            return await self._lifecycle.start(agent, fresh=order.fresh)
+            return await self._start(agent, order, opening)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(order.timeout):
-                started = await self._lifecycle.start(agent, fresh=order.fresh, opening=opening)
+                started = await self._start(agent, order, opening)
                 if not started.ok:
                     return started
                 await self._until(agent, lambda: self._listens(agent) and (is_lead or self._has_resumed(agent)))
@@ -183,9 +183,19 @@ class LocalBringUp:
             return self._outcome(agent, True, LISTENING if resumes else "started", "started, and its watch is live")
         return self._verdict(agent, order, must_resume=resumes)
 
+    async def _start(self, agent: Agent, order: Order, opening: str | None) -> Outcome:
+        if not order.unattended or _is_running(agent):
+            return await self._lifecycle.start(agent, fresh=order.fresh, opening=opening)
+        # With nobody there, the wish must stand through a failure, such as a secret that is still locked.
+        start = Start(Reason.REBOOT, processes.now(), fresh=order.fresh, opening=opening)
+        self._roster.update(agent, transitions.ask_start(agent.record, start))
+        return await self._lifecycle.confirm_start(agent, "started")
+
     async def confirm(self, name: str, order: Order, within: float) -> Outcome:
         """Sees a lead that is listening resume."""
-        agent = self._roster.get(name, "wait for")
+        agent = self._roster.agents.get(name)
+        if agent is None:
+            return _gone(name)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(within):
                 await self._until(agent, lambda: self._has_resumed(agent))
@@ -219,22 +229,10 @@ class LocalBringUp:
         return Outcome(agent.name, ok, result, message, agent.present.proc.pid if agent.present else None)
 
     def _opening(self, agent: Agent, resumes: bool, blocks: list[Block]) -> str | None:
-        is_lead = agent.spec.role is Role.LEAD
-        lines = _blocks_told(blocks) if is_lead else []
-        if not resumes:
-            return "\n".join(lines) or None
-        accepted = agent.name in self._ledger.park.accepted
-        notes = ("the operator has accepted a HEAD that may differ from it",) if accepted else ()
-        aside = "".join(f" ({note})" for note in notes or self._notes.get(agent.name, ()))
-        then = (
-            "Then read .planning/STATE.md and .planning/ROADMAP.md, where they exist, and name the phase that you "
-            "resume. Do not wait for the members."
-            if is_lead
-            else "Then wait for dispatch."
-        )
-        first = (
-            f"The fleet is back from a park. Follow the fleet-restart skill: read {self._trees.root(agent)}/"
-            f"{folder.PARK}{aside}, check that your tools and project load, run `remuster receive` until no mail "
-            f"remains, see that your watch is live, and run `remuster report resumed`. {then}"
-        )
-        return "\n".join([first, *lines])
+        name, park, is_lead = agent.name, self._ledger.park, agent.spec.role is Role.LEAD
+        first = park.untold.get(name)
+        if resumes:
+            notes = (_ACCEPTED,) if name in park.accepted else self._notes.get(name, ())
+            first = briefing.resume(f"{self._trees.root(agent)}/{folder.PARK}", notes, lead=is_lead)
+        blocked = briefing.blocks({block.name: block.text for block in blocks}) if is_lead else None
+        return "\n".join(filter(None, [first, blocked])) or None

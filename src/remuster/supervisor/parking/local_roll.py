@@ -24,7 +24,7 @@ from remuster.system import files
 TakeRoll = Callable[[bool], Awaitable[RollCall]]  # Its argument is `quick`, as in the request.
 
 # An edit that is not staged shows in no signature, so even a quick roll asks git again after a while.
-_PARKED_STANDS, _FAULT_STANDS = 60.0, 3.0
+_STANDS, _FAULT_STANDS = 60.0, 3.0
 
 
 class _Judged(Struct, frozen=True):
@@ -50,9 +50,12 @@ class LocalRoll:
     async def scan(self) -> None:
         """Keeps `status` in step with files that agents write themselves."""
         if self._ledger.park.open and not self._ledger.park.ending:
-            await self.take(True)
+            await self._take(True, _STANDS)
 
     async def take(self, quick: bool) -> RollCall:
+        return await self._take(quick, _FAULT_STANDS)
+
+    async def _take(self, quick: bool, fault_stands: float) -> RollCall:
         ledger = self._ledger
         in_tree: defaultdict[str, list[Agent]] = defaultdict(list)
         for agent in self._roster.listed():
@@ -60,7 +63,7 @@ class LocalRoll:
         roots = [root for root, agents in in_tree.items() if any(map(ledger.is_due, agents))]
         roots = [root for root in roots if not ledger.not_written(root)]
         await self._observer.refresh(agent for root in roots if len(in_tree[root]) > 1 for agent in in_tree[root])
-        judged = {root: self._judged[root] for root in roots if quick and self._stands(root)}
+        judged = {root: self._judged[root] for root in roots if quick and self._stands(root, fault_stands)}
         asked = [root for root in roots if root not in judged]
         judged |= zip(asked, await asyncio.gather(*map(self._judge, asked)), strict=True)
 
@@ -72,11 +75,11 @@ class LocalRoll:
         clear = began is not None and len(parked) == len(entries)
         return RollCall(clear, entries, self._blocks.all(), None if began is None else iso(began / 1e9))
 
-    def _stands(self, root: str) -> bool:
+    def _stands(self, root: str, fault_stands: float) -> bool:
         known = self._judged.get(root)
         return (
             known is not None
-            and time.monotonic() - known.at < (_FAULT_STANDS if known.finding.fault else _PARKED_STANDS)
+            and time.monotonic() - known.at < (fault_stands if known.finding.fault else _STANDS)
             and (known.file, known.repo) == (_file_signature(root), repo.signature(root))
         )
 

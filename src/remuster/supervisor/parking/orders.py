@@ -2,7 +2,7 @@
 
 import os
 
-from remuster.api.lifecycle import Down, Outcomes, Stop, Up, outcomes
+from remuster.api.lifecycle import Down, Outcomes, Start, Stop, Up, outcomes
 from remuster.api.parking import Cycle, Park, ParkResult, Roll, RollCall
 from remuster.core import roles
 from remuster.core.roles import Caller
@@ -47,6 +47,7 @@ class Orders:
         router.on(Cycle, self._cycle)
         router.around(Up, self._up)
         router.around(Down, self._down)
+        router.around(Start, self._start)
         router.around(Stop, self._stop)
 
     async def carry_on(self) -> None:
@@ -135,6 +136,13 @@ class Orders:
             await self.carry_on()
             self._drop("the fleet was taken down")
         result: Outcomes = await plain(call, request)
+        return result
+
+    async def _start(self, plain: Handler[Start], call: Call, request: Start) -> Outcomes:
+        result: Outcomes = await plain(call, request)
+        agents = (self._roster.agents.get(outcome.name) for outcome in result.agents)
+        if self._ledger.park.cleared and any(agent and self._ledger.is_due(agent) for agent in agents):
+            result.notes.append("the fleet is still parked: `remuster up` checks each tree and has its agent resume")
         return result
 
     async def _stop(self, plain: Handler[Stop], call: Call, request: Stop) -> Outcomes:
