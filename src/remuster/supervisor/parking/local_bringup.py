@@ -14,7 +14,6 @@ from remuster.core import briefing, transitions
 from remuster.core.clock import span
 from remuster.core.record import Reason, Start
 from remuster.core.rollcall import BACK_TO_WORK, PARK
-from remuster.core.text import one_line
 from remuster.core.words import SUPERVISOR, Listening, Role
 from remuster.planning import folder, steps
 from remuster.supervisor.bus.mail import Mail
