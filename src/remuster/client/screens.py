@@ -26,7 +26,9 @@ def attach_command(place: Place, name: str | None) -> tuple[list[str], dict[str,
     """The argv and environment that take this terminal there, from outside tmux or from inside any server."""
     env = dict(os.environ)
     if place.ssh:
-        return ["ssh", "-t", "--", place.ssh, shlex.join(["remuster", "-f", place.socket, "attach", name or ""])], env
+        there = shlex.join(["remuster", "-f", place.socket, "attach", name or ""])
+        # Through a login shell, since the PATH that sshd gives a bare command seldom has ~/.local/bin.
+        return ["ssh", "-t", "--", place.ssh, f'exec "$SHELL" -lc {shlex.quote(there)}'], env
     target = place.pane.id if place.pane else f"={place.session}:"
     argv = ["tmux", "-u", "-S", place.socket]
     if place.pane:

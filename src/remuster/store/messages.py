@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from remuster.core.cluster import message_id
+
 READ_KEPT = 10_000
 READ_KEPT_FOR = 30 * 86400.0
 _PRUNED_AT_ONCE = 2000
@@ -73,14 +75,14 @@ def page(db: sqlite3.Connection, owner: str, after: int, limit: int) -> list[Sto
     return [Stored(*row) for row in db.execute(sql, (owner, after, limit))]
 
 
-def replace_unread(db: sqlite3.Connection, owner: str, text: str, instead: Stored) -> None:
+def replace_unread(db: sqlite3.Connection, owner: str, text: str, instead: Stored, host: str | None) -> None:
     """Puts `instead` in the place of each unread message with its sender and this text. Places do not move."""
     unread = """SELECT d.place FROM deliveries d JOIN messages m ON m.seq = d.message
                 WHERE d.owner = ?1 AND d.place > (SELECT cursor FROM mailboxes WHERE owner = ?1)
                 AND m.sender = ?2 AND m.text = ?3"""
     for (place,) in db.execute(unread, (owner, instead.sender, text)).fetchall():
         seq = next_number(db)
-        insert(db, replace(instead, key=f"{instead.key}:{place}", id=seq), ())
+        insert(db, replace(instead, key=f"{instead.key}:{place}", id=message_id(seq, host)), ())
         db.execute("UPDATE deliveries SET message = ? WHERE owner = ? AND place = ?", (seq, owner, place))
 
 

@@ -28,6 +28,7 @@ STEPS = (
     CREATE INDEX deliveries_by_message ON deliveries (message);
     CREATE TABLE outbox (host TEXT, message INTEGER, PRIMARY KEY (host, message)) WITHOUT ROWID;
     CREATE INDEX outbox_by_message ON outbox (message);
-    CREATE TABLE tasks (id INTEGER PRIMARY KEY, task BLOB NOT NULL);
+    CREATE TABLE marks (machine TEXT PRIMARY KEY, seq INTEGER NOT NULL, at REAL NOT NULL) WITHOUT ROWID;
+    CREATE TABLE tasks (id INTEGER PRIMARY KEY, task BLOB NOT NULL, version INTEGER NOT NULL);
     """,
 )

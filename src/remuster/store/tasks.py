@@ -46,5 +46,22 @@ class LocalTasks:
 
 
 def _save(db: sqlite3.Connection, task: Task) -> Task:
-    db.execute("REPLACE INTO tasks VALUES (?, ?)", (task.id, msgspec.json.encode(task)))
+    sql = "INSERT INTO tasks VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET task = excluded.task, version = version + 1"
+    db.execute(sql, (task.id, msgspec.json.encode(task)))
     return task
+
+
+class Versioned(msgspec.Struct, frozen=True):
+    """`version` counts a task's changes, so that the newer of two machines' copies is known without a clock."""
+
+    task: Task
+    version: int
+
+
+def copies(db: sqlite3.Connection) -> dict[int, Versioned]:
+    return {row[0]: Versioned(_decode(row[1]), row[2]) for row in db.execute("SELECT id, task, version FROM tasks")}
+
+
+def keep_copy(store: Store, copy: Versioned) -> None:
+    sql = "REPLACE INTO tasks VALUES (?, ?, ?)"
+    store.stage(("task", copy.task.id), sql, copy.task.id, msgspec.json.encode(copy.task), copy.version)

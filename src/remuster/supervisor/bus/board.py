@@ -58,6 +58,10 @@ class Board:
         router.on(FinishTask, self._finish)
         router.on(ListTasks, self._list)
 
+    def keep_in(self, kept: Tasks) -> None:
+        """For a fleet that joins or leaves a cluster."""
+        self._tasks = kept
+
     def drivers(self) -> dict[str, str]:
         """The conversations that drive a task, each with the task's holder, who may be the operator."""
         return {task.conversation: task.agent for task in self._tasks.claimed() if task.conversation and task.agent}

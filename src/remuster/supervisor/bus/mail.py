@@ -4,14 +4,17 @@ import asyncio
 import os
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from typing import Protocol
 
 from msgspec.structs import replace
 
 from remuster.api.bus import LONGEST_TEXT
+from remuster.core import cluster
+from remuster.core.cluster import Letter
 from remuster.core.errors import Refusal, did_you_mean
 from remuster.core.words import EVERYONE, OPERATOR, SUPERVISOR, Listening
-from remuster.store import messages
+from remuster.store import messages, outbox
 from remuster.store.messages import Mailbox, Stored
 from remuster.store.writer import Store
 from remuster.supervisor.config import Config
@@ -22,8 +25,23 @@ _PRUNE_EVERY = 600.0
 _EMPTY = Mailbox()
 
 
+class Abroad(Protocol):
+    """The other machines of a cluster."""
+
+    def hosts_for(self, recipient: str) -> Collection[str]:
+        """Those that have a mailbox for it."""
+
+    def forward(self, hosts: Collection[str]) -> None:
+        """There is more for these in the outbox."""
+
+    async def until_read(self, message: Stored) -> None: ...
+
+
 class Mail:
-    """`changed` fires for any mailbox or listener, and `listeners` are told whose mailbox has changed."""
+    """`changed` fires for any mailbox or listener, and `listeners` are told whose mailbox has changed.
+
+    `abroad` is None unless the fleet is a cluster.
+    """
 
     listening: Callable[[str], Listening]
 
@@ -33,6 +51,7 @@ class Mail:
         self._roster = roster
         self._boxes = messages.mailboxes(store.db)
         self._pulses: dict[str, Pulse] = {}
+        self.abroad: Abroad | None = None
         self.changed = Pulse()
         self.listeners: list[Callable[[str], None]] = []
 
@@ -53,7 +72,6 @@ class Mail:
 
     def _owners(self, sender: str, recipient: str) -> list[str]:
         if recipient != EVERYONE:
-            self.require_known(recipient, "send to")
             return [recipient]
         everyone = [agent.name for agent in self._roster.listed()] + ([] if sender == SUPERVISOR else [OPERATOR])
         return [name for name in everyone if name != sender]
@@ -65,27 +83,66 @@ class Mail:
         if (size := len(text.encode())) > LONGEST_TEXT:
             advice = "put it in a file and send the file's path"
             raise Refusal("too-long", f"cannot send {size:,} bytes: the most is {LONGEST_TEXT:,} (16 KiB); {advice}")
-        owners = self._owners(sender, recipient)
+        hosts = self.abroad.hosts_for(recipient) if self.abroad else ()
+        only_abroad = bool(hosts) and recipient not in (EVERYONE, OPERATOR)
+        if not only_abroad and recipient != EVERYONE:
+            self.require_known(recipient, "send to")
+        owners = [] if only_abroad else self._owners(sender, recipient)
         draft = Stored(f"{sender}:{key or os.urandom(12).hex()}", 0, sender, recipient, text, time.time())
 
         def work(db: sqlite3.Connection) -> tuple[Stored, dict[str, int]]:
             if earlier := messages.find(db, draft.key):
                 return earlier, {}
-            message = replace(draft, id=messages.next_number(db))
+            seq = messages.next_number(db)
+            message = replace(draft, id=cluster.message_id(seq, self._config.host))
+            if hosts:
+                outbox.add(db, seq, hosts)
             return message, messages.insert(db, message, owners)
 
         # Shielded, because the counts below must follow the disk even if the caller is cancelled.
-        message = await asyncio.shield(self._deliver(work))
+        message = await asyncio.shield(self._deliver(work, hosts))
         if (message.recipient, message.text) != (recipient, text):
             raise Refusal("key-used", f"cannot send: the key {key} was used for another message")
         return message.id
 
-    async def _deliver(self, work: Callable[[sqlite3.Connection], tuple[Stored, dict[str, int]]]) -> Stored:
+    async def _deliver(
+        self, work: Callable[[sqlite3.Connection], tuple[Stored, dict[str, int]]], hosts: Collection[str]
+    ) -> Stored:
         message, places = await self._store.transact(work)
+        self._count(places)
+        if self.abroad:
+            self.abroad.forward(hosts)
+        return message
+
+    async def take_in(self, machine: str, after: int, letters: Sequence[Letter]) -> bool:
+        """Stores those of another machine's letters that are new. False, and none is stored, if they are out of turn.
+
+        No name is refused: the sender has been told that its mail is safe, and this fleet file may be the older one.
+        """
+
+        def work(db: sqlite3.Connection) -> dict[str, int] | None:
+            if (verdict := cluster.unseen(outbox.mark(db, machine), after, letters)) is None:
+                return None
+            places: dict[str, int] = {}
+            for one in verdict[0]:
+                key = outbox.foreign_key(machine, one.id, one.at)
+                if not messages.find(db, key):
+                    message = Stored(key, one.id, one.sender, one.recipient, one.text, one.at)
+                    places |= messages.insert(db, message, self._owners(one.sender, one.recipient))
+            outbox.set_mark(db, machine, verdict[1])
+            return places
+
+        async def take_in() -> bool:
+            places = await self._store.transact(work)
+            self._count(places or {})
+            return places is not None
+
+        return await asyncio.shield(take_in())
+
+    def _count(self, places: dict[str, int]) -> None:
         for owner, place in places.items():
             box = self.box(owner)
             self._set(owner, Mailbox(max(box.last, place), box.cursor))
-        return message
 
     def _set(self, owner: str, box: Mailbox) -> None:
         self._boxes[owner] = box
@@ -99,7 +156,8 @@ class Mail:
         note = "An order that you had not read yet no longer holds, and has been withdrawn. There is nothing to do."
         instead = Stored(f"{sender}:{os.urandom(12).hex()}", 0, sender, recipient, note, time.time())
         if self.unread(recipient):
-            await self._store.transact(lambda db: messages.replace_unread(db, recipient, text, instead))
+            host = self._config.host
+            await self._store.transact(lambda db: messages.replace_unread(db, recipient, text, instead, host))
 
     def page(self, owner: str, limit: int) -> list[Stored]:
         box = self.box(owner)
@@ -118,16 +176,38 @@ class Mail:
         return messages.history(self._store.db, owner, limit)
 
     async def until_read(self, sender: str, key: str) -> None:
-        """Returns once everyone it went to has read it. The operator is not waited for on a broadcast."""
-        places = messages.places(self._store.db, f"{sender}:{key}")
-        for owner, place in places.items():
-            while self.box(owner).cursor < place and (owner != OPERATOR or len(places) == 1):
+        """Returns once everyone it went to has read it. The operator may do so at any machine."""
+        message = messages.find(self._store.db, f"{sender}:{key}")
+        if message is None:
+            return
+        if self.abroad is None:
+            await self.until_read_here(message.key)
+            return
+        waits = [
+            asyncio.create_task(one) for one in (self.until_read_here(message.key), self.abroad.until_read(message))
+        ]
+        try:
+            enough = asyncio.FIRST_COMPLETED if message.recipient == OPERATOR else asyncio.ALL_COMPLETED
+            for done in (await asyncio.wait(waits, return_when=enough))[0]:
+                done.result()
+        finally:
+            for wait in waits:
+                wait.cancel()
+
+    async def until_read_here(self, key: str) -> None:
+        """The message may be still on its way. The operator is not waited for on a broadcast."""
+        while (message := messages.find(self._store.db, key)) is None:
+            await self.changed.next()
+        for owner, place in messages.places(self._store.db, key).items():
+            while self.box(owner).cursor < place and (owner != OPERATOR or message.recipient == OPERATOR):
                 await self.pulse(owner).next()
 
     async def prune_for_ever(self) -> None:
         while True:
             for owner in list(self._boxes):
                 await self._prune(owner)
+            if self.abroad and not self._store.trouble:
+                await self._store.transact(lambda db: outbox.prune(db, time.time()))
             await asyncio.sleep(_PRUNE_EVERY)
 
     async def _prune(self, owner: str) -> None:

@@ -1,0 +1,104 @@
+"""The machines of a cluster, and what they say to each other. They may run different releases: add, never rename."""
+
+from msgspec import Raw, Struct
+
+from remuster.api.base import Done, Error, Request
+from remuster.api.looking import AgentStatus
+from remuster.core.cluster import Letter
+from remuster.core.roles import Caller
+
+
+class HostRow(Struct, frozen=True):
+    """`state` is `here`, `reporting`, `silent`, `down` or `unknown`. `agents` counts those that it is to run."""
+
+    name: str
+    state: str
+    agents: int
+    report_age_s: int | None
+    same_file: bool | None
+    version: str | None
+    queued_mail: int
+
+
+class HostList(Struct, frozen=True):
+    hosts: list[HostRow]
+    problems: list[str]
+
+
+class Hosts(Request[HostList], frozen=True, tag="hosts"):
+    looks = True
+
+
+class ReleaseHost(Request[Done], frozen=True, tag="hosts.release"):
+    """Frees the name of a machine that is gone for good."""
+
+    name: str
+
+
+class AwaitRead(Request[bool], frozen=True, tag="cluster.read"):
+    """Whether a message that came from another machine is read within a few seconds."""
+
+    looks = True
+    key: str
+
+
+class Report(Struct, frozen=True):
+    """What a machine says of itself. `down` is its last word after `remuster down`."""
+
+    host: str
+    version: str
+    file: str
+    digest: str
+    agents: list[AgentStatus]
+    problems: list[str]
+    unknown: int
+    down: bool = False
+
+
+class Claim(Struct, frozen=True):
+    """Which state folder holds a host name."""
+
+    host: str
+    machine: str
+
+
+class Parcel(Struct, frozen=True):
+    """Letters in their order. `after` is as in `core.cluster.unseen`."""
+
+    host: str
+    machine: str
+    after: int
+    letters: list[Letter]
+
+
+class Receipt(Struct, frozen=True):
+    """`host` has on its disk all that `machine` sent it, up to the message with this number and time."""
+
+    host: str
+    machine: str
+    through: int
+    at: float
+
+
+class Ticket(Struct, frozen=True):
+    """A moment on the clock of the supervisor that issued it. A command that comes back with a stale one is dropped."""
+
+    issuer: str
+    uptime: float
+
+
+class Errand(Struct, frozen=True):
+    """A request for another machine. With none, it asks for a ticket."""
+
+    caller: Caller | None = None
+    request: Raw = Raw(b"null")
+    ticket: Ticket | None = None
+
+
+class Answer(Struct, frozen=True, omit_defaults=True):
+    """One of an errand's replies. An empty one says that the work goes on."""
+
+    ok: Raw = Raw()
+    item: Raw = Raw()
+    error: Error | None = None
+    ticket: Ticket | None = None

@@ -1,0 +1,192 @@
+"""This machine's connection to NATS: made, kept and made again."""
+
+import asyncio
+import contextlib
+import functools
+import importlib
+import logging
+import os
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from remuster.cluster import Unreachable
+from remuster.core.errors import Refusal
+from remuster.supervisor.config import Config
+from remuster.supervisor.environments import Environments
+from remuster.supervisor.journal import Journal
+from remuster.supervisor.waiting import Pulse, spawn
+from remuster.system import files, secrets
+from remuster.system.home import Home
+
+if TYPE_CHECKING:
+    from remuster.cluster.hub import Hub
+
+Step = Callable[["Hub"], Awaitable[object]]
+log = logging.getLogger(__name__)
+NAME_TAKEN = "host-taken"
+_RETRY_AFTER = 1.0
+_REFUSED_RETRY_AFTER = 15.0
+
+
+class Link:
+    """On each new connection `arrivals` run in order, and then `duties` for as long as it lasts.
+
+    With no supervisor, a connection is made for one request, and only `visits` run. `trouble` says why there is no
+    `hub`.
+    """
+
+    def __init__(
+        self, home: Home, config: Config, environments: Environments, journal: Journal, *, supervising: bool
+    ) -> None:
+        self._home = home
+        self._config = config
+        self._environments = environments
+        self._journal = journal
+        self._supervising = supervising
+        self._turn = asyncio.Lock()
+        self._again = Pulse()
+        self._token: str | None = None
+        self._settings = (config.fleet.name, config.fleet.cluster)
+        self._visiting = False
+        self._joined_at = 0.0
+        self.hub: Hub | None = None
+        self.trouble: Refusal | None = None
+        self.arrivals: list[Step] = []
+        self.duties: list[Step] = []
+        self.visits: list[Step] = []
+        config.listeners.append(self._follow_file)
+
+    @property
+    def host(self) -> str:
+        return self._config.host or ""
+
+    @property
+    def connected_for(self) -> float:
+        return time.monotonic() - self._joined_at if self.hub else 0.0
+
+    @functools.cached_property
+    def machine(self) -> str:
+        """Tells this state folder from another that has the same host name. It outlives a corrupt database."""
+        path = self._home.path / "machine"
+        if not path.exists():
+            files.write_atomically(path, os.urandom(8).hex().encode())
+        return path.read_text()
+
+    def need(self) -> "Hub":
+        if self.hub is None:
+            raise Unreachable(self.trouble.message if self.trouble else "NATS has not been reached yet")
+        return self.hub
+
+    def _follow_file(self) -> None:
+        settings = (self._config.fleet.name, self._config.fleet.cluster)
+        if settings != self._settings:
+            self._settings, self._token, self.trouble = settings, None, None
+            if self.hub:
+                self.hub.closed.set()
+            self.hub = None
+            self._again.fire()
+
+    async def run(self) -> None:
+        while True:
+            await self.join()
+            if self.trouble and self.trouble.code == NAME_TAKEN:
+                # Or it would snatch the name as soon as its holder had been taken down for a minute.
+                await self._again.next()
+            elif self.trouble:
+                await self._again.next(_RETRY_AFTER if isinstance(self.trouble, Unreachable) else _REFUSED_RETRY_AFTER)
+            elif self.hub or not self._config.host:
+                await self._again.next()
+                await asyncio.sleep(_RETRY_AFTER / 5)
+
+    async def join(self) -> None:
+        """Tries now, unless it is connected. The outcome is in `hub` or `trouble`."""
+        async with self._turn:
+            if self.hub or not self._config.host:
+                return
+            settings = self._settings
+            try:
+                hub = await self.open(self.arrivals)
+            except Refusal as refusal:
+                self._lose(refusal)
+                return
+            if settings != self._settings:
+                await hub.close()
+                return
+            self._journal.add("cluster-joined", None, f"this machine joined the cluster as {self.host}")
+            self.hub, self.trouble, self._joined_at = hub, None, time.monotonic()
+            spawn(self._stay(hub))
+
+    async def settled(self) -> None:
+        """Returns once the first attempt has had its outcome."""
+        if self._supervising and not self.trouble:
+            await self.join()
+
+    @contextlib.asynccontextmanager
+    async def reaching(self) -> AsyncIterator[None]:
+        """For a request that wants the other machines. Within it, `hub` is there if it can be had."""
+        if self._supervising or self._visiting:
+            await self.settled()
+            yield
+            return
+        self._visiting = True
+        try:
+            self.hub = await self.open(self.visits)
+        except Refusal as refusal:
+            self.trouble = refusal
+        try:
+            yield
+        finally:
+            if self.hub:
+                await self.hub.close()
+            self.hub, self._visiting = None, False
+
+    async def open(self, steps: list[Step]) -> "Hub":
+        fleet = self._config.fleet
+        assert fleet.cluster is not None
+        try:
+            for module in ("remuster.cluster.hub", *(["nkeys"] if fleet.cluster.credentials else [])):
+                await asyncio.to_thread(importlib.import_module, module)
+        except ModuleNotFoundError as error:
+            advice = "install it with `pip install 'remuster[cluster]'`"
+            raise Refusal("missing-extra", f"a cluster needs the module {error.name}; {advice}") from None
+        from remuster.cluster.hub import Hub
+
+        if fleet.cluster.token and self._token is None:
+            place = (self._environments.operator, os.path.dirname(fleet.file))
+            try:
+                self._token = await asyncio.to_thread(secrets.fetch, fleet.cluster.token, *place)
+            except secrets.Unavailable as error:
+                raise Refusal("missing-secret", f"cluster.token is not available: {error}") from None
+        hub = await Hub.open(fleet.cluster, fleet.name, self._token)
+        try:
+            for step in steps:
+                await step(hub)
+        except BaseException:
+            await hub.close()
+            raise
+        return hub
+
+    async def _stay(self, hub: "Hub") -> None:
+        running = [asyncio.ensure_future(work) for work in (hub.closed.wait(), *(duty(hub) for duty in self.duties))]
+        done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+        error = next(filter(None, (task.exception() for task in done if not task.cancelled())), None)
+        if error and not isinstance(error, Refusal):
+            log.error("a duty of the cluster failed", exc_info=error)
+        for task in running:
+            task.cancel()
+        if self.hub is hub:
+            self.hub = None
+            self._lose(
+                Unreachable(error.message if isinstance(error, Refusal) else "NATS cannot be reached (it hung up)")
+            )
+            self._again.fire()
+        await hub.close()
+        await asyncio.gather(*running, return_exceptions=True)
+
+    def _lose(self, trouble: Refusal) -> None:
+        if trouble.code == "nats-login":
+            self._token = None
+        if self.trouble is None or self.trouble.code != trouble.code:
+            self._journal.add("cluster-lost", None, f"this machine is cut off from the cluster: {trouble}")
+        self.trouble = trouble

@@ -1,0 +1,142 @@
+"""This machine's name in the cluster: taken on joining, and held until `down`, however long it is silent."""
+
+import asyncio
+import contextlib
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from remuster.api.base import Done
+from remuster.api.cluster import Claim, ReleaseHost
+from remuster.api.jobs import WARNING
+from remuster.api.lifecycle import Down, Greet, Outcomes, Release, Up
+from remuster.cluster import Unreachable
+from remuster.core import roles
+from remuster.core.cluster import host_number, subject_token
+from remuster.core.errors import Refusal, did_you_mean
+from remuster.supervisor.cluster.errands import ticket_from
+from remuster.supervisor.cluster.link import NAME_TAKEN, Link
+from remuster.supervisor.cluster.peers import Peers
+from remuster.supervisor.cluster.reporter import Reporter
+from remuster.supervisor.commands import Commands
+from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.router import Call, Handler, Router
+
+if TYPE_CHECKING:
+    from remuster.cluster.hub import Hub
+
+_TWIN_WITHIN = 1.0
+_FAREWELL_WITHIN = 3.0
+
+
+def _key(host: str) -> str:
+    """By number, so that two names whose messages would share ids are caught as well."""
+    return f"host.{host_number(host)}"
+
+
+class Membership:
+    def __init__(
+        self, link: Link, peers: Peers, reporter: Reporter, roster: Roster, commands: Commands, router: Router
+    ) -> None:
+        self._link = link
+        self._peers = peers
+        self._reporter = reporter
+        self._roster = roster
+        self._commands = commands
+        self._router = router
+
+    async def claim(self, hub: "Hub") -> None:
+        mine = Claim(self._link.host, self._link.machine)
+        key, another = _key(mine.host), "give this one another name with REMUSTER_HOST"
+        while (entry := await hub.shared.get(key)) is None:
+            await hub.shared.swap(key, None, msgspec.json.encode(mine))
+        holder = msgspec.json.decode(entry.value, type=Claim)
+        if holder.host != mine.host:
+            raise Refusal(NAME_TAKEN, f"the names {mine.host} and {holder.host} give the same message ids; {another}")
+        # A copy of this state folder, as on a cloned disk, has the same claim.
+        if holder != mine or await ticket_from(hub, mine.host, _TWIN_WITHIN):
+            raise Refusal(
+                NAME_TAKEN,
+                f"another machine has the name {mine.host}. Take that one down, or {another}; if it is gone for good, "
+                f"`remuster hosts --release {mine.host}`",
+            )
+
+    async def up(self, inner: Handler[Up], call: Call, request: Up) -> Outcomes:
+        caller, host = await call.caller(), self._link.host
+        roles.require_commander(caller, "bring the fleet up")
+        if (asked := (request.env or {}).get("REMUSTER_HOST")) and asked != host:
+            why = f"this machine's supervisor runs as {host}; `remuster down` ends it"
+            raise Refusal("other-host", f"cannot bring the fleet up as {asked}: {why}")
+        self._commands.admit_up(caller, request.env)
+        await self._link.join()
+        trouble = self._link.trouble
+        if trouble and not isinstance(trouble, Unreachable):
+            if all(agent.record.at_rest for agent in self._roster.agents.values()):
+                await self._router.answer(call, Release())
+            raise Refusal(trouble.code, f"cannot bring the fleet up: {trouble}")
+        result: Outcomes = await inner(call, request)
+        notes = [] if self._roster.listed() else [f"no agent has `host: {host}`, so none runs on this machine"]
+        if trouble and not self._link.hub:
+            notes.append(f"{WARNING}{trouble}. This machine's agents run, and it joins the cluster as soon as it can")
+        elif hub := self._link.hub:
+            with contextlib.suppress(Unreachable):
+                await self._reporter.publish(hub)
+        return replace(result, notes=[*result.notes, *notes])
+
+    async def greet(self, inner: Handler[Greet], call: Call, request: Greet) -> int:
+        """The operator's environment may hold the token that was missing."""
+        pid: int = await inner(call, request)
+        await self._link.join()
+        return pid
+
+    async def before_launch(self, agent: Agent) -> None:
+        if not self._link.host:
+            return
+        await self._link.settled()
+        if (trouble := self._link.trouble) and trouble.code == NAME_TAKEN:
+            raise trouble
+        for host in self._peers.heard:
+            if (row := self._peers.row(host, agent.name)) and row.pid is not None:
+                raise Refusal("other-host", f"it was last reported running on {host}; stop it there first")
+
+    async def down(self, inner: Handler[Down], call: Call, request: Down) -> Outcomes:
+        await self._link.settled()
+        result: Outcomes = await inner(call, request)
+        self._reporter.down = result.ok
+        if any(self._peers.agents().values()):
+            result.notes.append(f"this was for {self._link.host} alone; the other machines are left as they are")
+        return result
+
+    async def farewell(self) -> None:
+        if hub := self._link.hub:
+            with contextlib.suppress(Unreachable, TimeoutError):
+                async with asyncio.timeout(_FAREWELL_WITHIN):
+                    await self._reporter.publish(hub)
+                    if self._reporter.down:
+                        await hub.shared.delete(_key(self._link.host))
+
+    async def release(self, inner: Handler[ReleaseHost], call: Call, request: ReleaseHost) -> Done:
+        """On a connection of its own, since the machine that asks may be the one that is waiting for the name."""
+        name, caller = request.name, await call.caller()
+        roles.require_operator(caller, f"release the name {name}")
+        try:
+            hub = await self._link.open([])
+            try:
+                await self._release(hub, name)
+            finally:
+                await hub.close()
+        except Refusal as refusal:
+            raise Refusal(refusal.code, f"cannot release the name {name}: {refusal}") from None
+        self._peers.forget(name)
+        return Done(f"the name {name} is free")
+
+    async def _release(self, hub: "Hub", name: str) -> None:
+        if await ticket_from(hub, name, 3 * _TWIN_WITHIN):
+            raise Refusal("host-alive", "that machine is there; `remuster down` on it frees the name")
+        entry = await hub.shared.get(_key(name))
+        if entry and msgspec.json.decode(entry.value, type=Claim).host == name:
+            await hub.shared.delete(entry.key)
+        elif name not in (known := self._peers.agents()):
+            raise Refusal("unknown-host", f"no machine has it{did_you_mean(name, known)}")
+        await hub.reports.delete(subject_token(name))

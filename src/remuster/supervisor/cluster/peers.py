@@ -1,0 +1,133 @@
+"""The other machines, as they last reported, and which agent is on which."""
+
+import logging
+import zlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+
+from remuster.api.cluster import Report
+from remuster.api.looking import AgentStatus
+from remuster.core.cluster import SILENT_AFTER, subject_token
+from remuster.core.words import Role
+from remuster.store.writer import Store
+from remuster.supervisor.config import Config
+from remuster.supervisor.roster import Roster
+from remuster.system import processes
+
+if TYPE_CHECKING:
+    from remuster.cluster.hub import Hub
+
+log = logging.getLogger(__name__)
+_decode = msgspec.json.Decoder(Report).decode
+_CLOCK = "_clock"  # No host name becomes this key.
+
+
+def packed(report: Report) -> bytes:
+    return zlib.compress(msgspec.json.encode(report), 1)
+
+
+class Heard(Struct, frozen=True):
+    """`at` is on this machine's clock. `data` is the report as it came."""
+
+    report: Report
+    at: float
+    data: bytes
+
+    @property
+    def age(self) -> float:
+        return max(0.0, processes.now().uptime - self.at)
+
+    @property
+    def fresh(self) -> bool:
+        return self.age < SILENT_AFTER
+
+
+class Peers:
+    """`released` are told of a machine whose name has been freed."""
+
+    def __init__(self, store: Store, config: Config, roster: Roster) -> None:
+        self._store = store
+        self._config = config
+        self._roster = roster
+        # On disk, so that mail finds a machine or a job that is in no fleet file while NATS is away.
+        self._names = store.setting("peers", dict[str, list[str]]) or {}
+        self.heard: dict[str, Heard] = {}
+        self.released: list[Callable[[str], None]] = []
+
+    async def catch_up(self, hub: "Hub") -> None:
+        """The server's clock gives each stored report's age: a key that is written now shows what time it has."""
+        await hub.reports.put(_CLOCK, b"now")
+        now = processes.now().uptime
+        entries = await hub.reports.snapshot("*")
+        server_now = next((entry.written for entry in entries if entry.key == _CLOCK), 0.0)
+        for entry in entries:
+            if entry.key != _CLOCK:
+                self._note(entry.value, now - max(0.0, server_now - entry.written))
+
+    async def follow(self, hub: "Hub") -> None:
+        def hear(subject: str, data: bytes, reply_to: str) -> None:
+            key = subject.rpartition(".")[2]
+            if data and key != _CLOCK:
+                self._note(data, processes.now().uptime)
+            elif host := next((host for host in self._names if subject_token(host) == key), None):
+                self.forget(host)
+
+        await hub.listen(f"{hub.reports.subjects}*", hear)
+        await self.catch_up(hub)
+
+    def _note(self, data: bytes, at: float) -> None:
+        same = next((one.report for one in self.heard.values() if one.data == data), None)
+        try:
+            report = same or _decode(zlib.decompress(data))
+        except (zlib.error, msgspec.MsgspecError) as error:
+            log.warning("cannot read a machine's report: %s", error)
+            return
+        earlier = self.heard.get(report.host)
+        if report.host == self._config.host or (earlier and earlier.at > at):
+            return
+        self.heard[report.host] = Heard(report, at, data)
+        if (names := sorted(row.name for row in report.agents)) != self._names.get(report.host):
+            self._names[report.host] = names
+            self._store.set("peers", self._names)
+        self._roster.changed.fire()
+
+    def forget(self, host: str) -> None:
+        self.heard.pop(host, None)
+        self._names.pop(host, None)
+        self._store.set("peers", self._names)
+        self._roster.changed.fire()
+        for listener in self.released:
+            listener(host)
+
+    def is_reporting(self, host: str) -> bool:
+        heard = self.heard.get(host)
+        return heard is not None and heard.fresh and not heard.report.down
+
+    def agents(self) -> dict[str, list[str]]:
+        """Each other machine, with the agents that this file or its own report gives it. It may have none."""
+        found: dict[str, dict[str, None]] = {}
+        for spec in self._config.fleet.agents.values():
+            found.setdefault(spec.host or "", {})[spec.name] = None
+        for host, names in self._names.items():
+            found.setdefault(host, {}).update(dict.fromkeys(names))
+        return {host: list(names) for host, names in found.items() if host != self._config.host}
+
+    def host_of(self, name: str | None) -> str | None:
+        """None for an agent of this machine, and for a name that no one has."""
+        agent = self._roster.agents.get(name or "")
+        if name is None or (agent and agent.listed):
+            return None
+        if spec := self._config.fleet.agents.get(name):
+            return spec.host
+        return next((host for host, names in self._names.items() if name in names), None)
+
+    def row(self, host: str, name: str) -> AgentStatus | None:
+        heard = self.heard.get(host)
+        return next((row for row in heard.report.agents if row.name == name), None) if heard else None
+
+    def is_lead(self, name: str) -> bool:
+        spec = self._config.fleet.agents.get(name)
+        return spec is not None and spec.role is Role.LEAD

@@ -1,0 +1,54 @@
+"""Tells the other machines how this one's agents are."""
+
+import asyncio
+import time
+from typing import TYPE_CHECKING
+
+from remuster import __version__
+from remuster.api.cluster import Report
+from remuster.core.cluster import REPORT_EVERY, subject_token
+from remuster.supervisor.cluster.peers import packed
+from remuster.supervisor.config import Config
+from remuster.supervisor.roster import Roster
+from remuster.supervisor.view import View
+from remuster.supervisor.waiting import Pulse
+
+if TYPE_CHECKING:
+    from remuster.cluster.hub import Hub
+
+_APART = 0.25
+
+
+class Reporter:
+    """A report is also this machine's test of its connection: one that is not acknowledged ends it."""
+
+    def __init__(self, config: Config, roster: Roster, view: View) -> None:
+        self._config = config
+        self._roster = roster
+        self._view = view
+        self._due = False
+        self._changed = Pulse()
+        self.down = False
+
+    def note_change(self, what: object) -> None:
+        self._due = True
+        self._changed.fire()
+
+    async def publish(self, hub: "Hub") -> None:
+        fleet, broken, host = self._config.fleet, self._config.broken, self._config.host or ""
+        self._due = False
+        status = self._view.status(self._roster.listed())
+        # The complaint about a broken edit may quote the file, commands and all.
+        problems = [
+            "its fleet file has a broken edit" if broken and broken.message in problem else problem
+            for problem in status.problems
+        ]
+        report = Report(host, __version__, fleet.file, fleet.digest, status.agents, problems, status.unknown, self.down)
+        await hub.reports.put(subject_token(host), packed(report))
+
+    async def run(self, hub: "Hub") -> None:
+        while True:
+            await self._changed.until(lambda: self._due, REPORT_EVERY - _APART)
+            began = time.process_time()
+            await self.publish(hub)
+            await asyncio.sleep(min(REPORT_EVERY / 2, max(_APART, 10 * (time.process_time() - began))))
