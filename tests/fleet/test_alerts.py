@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import psutil
 import pytest
 
-from tests.rig.box import SLEEP, sh, until
+from tests.rig.box import REMUSTER, SLEEP, sh, until
 
 NO_REVIVES = {"revives": {"limit": 0}}
 TO_FILE = {"command": sh("cat >>alerts")}
@@ -110,3 +110,23 @@ def test_an_alert_that_is_still_owed_outlives_its_supervisor(box, ending):
         box.kill_supervisor()
         box.run("reload")
     assert [event["kind"] for event in received(box, 1)] == ["gave-up"]
+
+
+def test_a_block_a_clear_park_and_a_hold_are_each_alerted_once(box):
+    box.repo("api")
+    box.fleet({"api": {"dir": "api", "command": box.obedient()}}, notify=TO_FILE)
+    box.run("up")
+    box.as_agent("api", "remuster report blocked 'which $(schema)?'")
+    assert received(box, 1) == box.events("blocked")
+    box.run("reload")
+    parking = box.spawn([REMUSTER, "park", "--down"])
+    until(lambda: box.events("park-began"))
+    box.as_agent("api", "remuster report parked --next 'go on' --blocked 'which $(schema)?'", wait=False)
+    assert parking.wait(60) == 0
+    received(box, 2)
+    box.git("api", "commit", "--allow-empty", "-qm", "While parked")
+    assert "if its repo is as it parked it" in box.run("up", "--dry-run").stdout
+    box.run("up", status=1)
+    alerts = received(box, 3)
+    assert [event["kind"] for event in alerts] == ["blocked", "park-clear", "held"]
+    assert alerts[0]["message"] == "api is blocked: which $(schema)?"

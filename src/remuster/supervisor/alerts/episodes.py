@@ -1,71 +1,86 @@
 """From an agent's status to its episodes: the spells during which it needs a person, each of which is alerted once."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from remuster.api.looking import AgentStatus
-from remuster.core.clock import Stamp
-from remuster.core.text import one_line
+from remuster.core.clock import Stamp, epoch_of
 from remuster.core.words import Activity, Hosting, State
 
-_PATIENCE = {"waiting": 60.0}
+# A block is put in the journal by the next scan, and is alerted as soon as it is.
+_PATIENCE = {"waiting": 60.0, "blocked": 15.0}
 
 
 class Sign(Struct, frozen=True):
     """A need as it shows now. `key` tells it from an earlier one of its kind whose end nobody saw."""
 
-    key: str
     message: str
+    key: str | int | None = None
+    resets_at: float | None = None
 
 
 class Episode(Struct, frozen=True):
-    key: str
     since: Stamp
+    key: str | int | None = None
+    resets_at: float | None = None
     alerted: bool = False
 
 
-def signs(row: AgentStatus, hold: str | None) -> dict[str, Sign]:
+def _need(row: AgentStatus, word: str) -> str:
+    """In the words of `status`."""
+    return next((need for need in row.needs if need.startswith(word)), word)
+
+
+def signs(row: AgentStatus) -> dict[str, Sign]:
     name, found = row.name, {}
     if row.activity is Activity.WAITING:
-        message = f"{name} has been waiting for a person for a minute: {row.waiting_for}; `remuster attach {name}`"
-        found["waiting"] = Sign(str(row.pid), message)
+        found["waiting"] = Sign(f"{name} is {_need(row, 'waiting')}", row.pid)
     if row.activity is Activity.WALLED:
-        until = f" until {row.resets_at[:16].replace('T', ' ')}" if row.resets_at else ""
-        found["walled"] = Sign(row.resets_at or "", f"{name} is walled: it is at a usage limit{until}")
-    if row.blocked is not None:
-        found["blocked"] = Sign(row.blocked, f"{name} is blocked: {one_line(row.blocked, 500)}")
+        found["walled"] = Sign(f"{name} is {_need(row, 'walled')}", row.account, epoch_of(row.resets_at))
+    if row.blocked:
+        found["blocked"] = Sign(f"{name} is blocked: {row.blocked}", row.blocked)
     if row.state is State.GAVE_UP:
-        last = f" ({row.last_exit.cause}: {row.last_exit.evidence})" if row.last_exit else ""
-        found["gave-up"] = Sign("", f"{name} gave up{last}; `remuster start {name}` tries again")
+        found["gave-up"] = Sign(f"{name} {_need(row, 'gave up')}")
     if row.state is State.HELD:
-        found["held"] = Sign(hold or "", f"{name} is held: {one_line(hold or 'see `remuster status`', 500)}")
+        found["held"] = Sign(f"{name} is {_need(row, 'held')}", _need(row, "held"))
     if row.hosting is Hosting.STRANDED:
-        found["stranded"] = Sign(str(row.pid), f"{name} is stranded; `remuster audit` says why")
+        found["stranded"] = Sign(f"{name} is {_need(row, 'stranded')}")
     return found
 
 
 def _may_go_on(kind: str, episode: Episode, row: AgentStatus) -> bool:
     """Whether an episode that does not show now has yet to be seen to end."""
-    if row.state is State.UNKNOWN:
-        return True
     if kind == "stranded":
-        return row.hosting is Hosting.UNKNOWN
-    if kind == "walled" and episode.key:  # Trying again, or a restart, meets the same limit until it resets.
+        return row.hosting is Hosting.UNKNOWN and row.state is not State.STOPPED
+    if kind == "walled" and episode.resets_at:  # Trying again, or a restart, meets the same limit until it resets.
         return row.activity is not Activity.IDLE
-    return kind in ("waiting", "walled") and row.pid is not None and row.activity is Activity.UNKNOWN
+    if kind in ("waiting", "walled"):
+        return row.activity is Activity.UNKNOWN and (row.pid is not None or row.state is State.UNKNOWN)
+    return kind != "blocked" and row.state is State.UNKNOWN
+
+
+def _is_same(episode: Episode, sign: Sign, now: Stamp) -> bool:
+    has_reset = episode.resets_at is not None and episode.resets_at < now.wall and sign.resets_at != episode.resets_at
+    return episode.key == sign.key and not has_reset
 
 
 def advance(
-    before: Mapping[str, Episode], row: AgentStatus, hold: str | None, now: Stamp
+    before: Mapping[str, Episode], row: AgentStatus, journalled: Collection[str], now: Stamp
 ) -> tuple[dict[str, Episode], dict[str, str]]:
-    """The episodes that are open now, and the message of each that is to be alerted; both by kind."""
+    """The episodes that are open now, and the message of each that is to be alerted; both by kind.
+
+    `journalled` are the kinds of the agent's events that have just been written.
+    """
     episodes = {kind: episode for kind, episode in before.items() if _may_go_on(kind, episode, row)}
     due = {}
-    for kind, sign in signs(row, hold).items():
-        episode = before[kind] if kind in before and before[kind].key == sign.key else Episode(sign.key, now)
-        if not episode.alerted and now.since(episode.since) >= _PATIENCE.get(kind, 0):
+    for kind, sign in signs(row).items():
+        episode = before.get(kind)
+        if episode is None or not _is_same(episode, sign, now):
+            episode = Episode(now, sign.key, sign.resets_at)
+        patience = 0 if kind == "blocked" and kind in journalled else _PATIENCE.get(kind, 0)
+        if not episode.alerted and now.since(episode.since) >= patience:
             episode, due[kind] = replace(episode, alerted=True), sign.message
         episodes[kind] = episode
     return episodes, due

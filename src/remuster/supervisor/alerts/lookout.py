@@ -1,6 +1,7 @@
 """Keeps each agent's episodes up to date, and raises an alert when one falls due."""
 
 import asyncio
+from collections import defaultdict
 
 from remuster.api.looking import Event
 from remuster.store.writer import Store
@@ -29,7 +30,7 @@ class Lookout:
         self._outbox = outbox
         self._episodes = store.setting(_SETTING, dict[str, dict[str, Episode]]) or {}
         self._stale = set(roster.agents)
-        self._written: dict[tuple[str, str], Event] = {}
+        self._written: dict[str, dict[str, Event]] = defaultdict(dict)
         self._woken = Pulse()
         self._scans = 0
 
@@ -41,7 +42,7 @@ class Lookout:
         if event.kind == "park-clear":
             self._outbox.add(event)
         elif event.agent:
-            self._written[event.agent, event.kind] = event
+            self._written[event.agent][event.kind] = event
             self._stale.add(event.agent)
             self._woken.fire()
 
@@ -55,6 +56,8 @@ class Lookout:
             self._woken.fire()
 
     async def run(self) -> None:
+        # Until the first scan the rows lack what an audit finds, which would read as the end of an episode.
+        await self._woken.until(lambda: self._scans)
         while True:
             await self._woken.until(lambda: self._stale)
             stale, self._stale = self._stale, set()
@@ -67,13 +70,13 @@ class Lookout:
         agent, before = self._roster.agents.get(name), self._episodes.get(name, {})
         episodes: dict[str, Episode] = {}
         if agent and agent.listed and self._config.fleet.notify:
-            now = processes.now()
-            episodes, due = advance(before, self._view.row(agent, now), agent.record.hold, now)
+            now, written = processes.now(), self._written[name]
+            episodes, due = advance(before, self._view.row(agent, now), written, now)
             for kind, message in due.items():
                 # The alert is an event of the journal's: the one that a duty has just written, if there is one.
-                if (name, kind) not in self._written:
+                if kind not in written:
                     self._journal.add(kind, name, message)
-                self._outbox.add(self._written[name, kind])
+                self._outbox.add(written[kind])
         if episodes != before:  # One commit takes this with the outbox, so an alert is neither lost nor doubled.
             self._episodes = {name: open_ for name, open_ in (self._episodes | {name: episodes}).items() if open_}
             self._store.set(_SETTING, self._episodes)

@@ -125,9 +125,9 @@ class Outbox:
     def summarize(self, status: FleetStatus) -> None:
         status.problems += self._problems().values()
 
-    def on_event(self, event: Event) -> None:
+    async def flush(self) -> None:
         """`park --down` ends the supervisor straight after its alert, so what is owed leaves with no more waiting."""
-        for key in list(self._owed) if event.kind == "supervisor-ended" else ():
+        for key in list(self._owed):
             if taken := self._take(key):
                 with contextlib.suppress(OSError):
                     taken[1]()

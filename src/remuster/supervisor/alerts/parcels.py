@@ -18,7 +18,7 @@ _DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS")
 
 
 def _body(events: Sequence[Event]) -> str:
-    lines = [one_line(event.message) for event in events[:_MOST_LINES]]
+    lines = [one_line(event.message, 500) for event in events[:_MOST_LINES]]
     if rest := events[_MOST_LINES:]:
         lines.append(f"and {len(rest)} more: {', '.join(dict.fromkeys(event.agent or event.kind for event in rest))}")
     return "\n".join(lines)
