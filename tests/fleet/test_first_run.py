@@ -64,7 +64,7 @@ def test_doctor_gives_a_mend_for_each_fault_of_the_machine_and_starts_nothing(bo
     found = checks(box, env=only(box) | {"ANTHROPIC_API_KEY": "x"}, status=1)
     assert {name: one["status"] for name, one in found.items() if one["status"] != "ok"} == {
         **dict.fromkeys(("tmux", "agents", "secrets"), "fail"),
-        **dict.fromkeys(("git", "claude", "sign-in", "folder trust", "hooks", "environment"), "warn"),
+        **dict.fromkeys(("git", "claude", "sign-in", "folder trust", "hooks", "environment", "service"), "warn"),
     }
     assert "@openai/codex" in found["agents"]["mend"]
     assert found["hooks"]["mend"] == f"remove disableAllHooks in {box.home}/.claude/settings.json"
@@ -122,6 +122,7 @@ def test_purge_removes_only_what_is_remusters_and_holds_no_work(box):
     box.run("down", "--release")
     assert "still running" in box.run("purge", "--yes", status=1).stderr
     box.run("down")
+    box.run("sessions")
     state = box.state
     assert f"would remove {state}" in box.run("purge", "--dry-run").stdout
     assert str(state) in box.run("purge", status=1).stderr
@@ -133,9 +134,23 @@ def test_purge_removes_only_what_is_remusters_and_holds_no_work(box):
     assert set(os.listdir(box.dir / "app.worktrees")) == {*work, "handmade"}
     assert box.git(repo, "branch", "--list", "idle/one")
     assert transcript.exists()
-    assert not (box.home / ".local/state/remuster").exists()
+    assert not list(box.home.rglob("remuster"))
     assert not list(box.root.glob("tmp/tmux-*/*"))
     box.run("purge", "-f", box.file, status=2)
+
+
+def test_doctor_follows_the_service_and_purge_uninstalls_it(box):
+    box.program("systemctl", "exit 1")
+    box.program("loginctl", "echo no")
+    box.fleet({"api": SLEEP})
+    box.run("service", "install", status=None)
+    assert "enable-linger" in checks(box)["service"]["mend"]
+    box.program("loginctl", "echo yes")
+    assert checks(box)["service"]["status"] == "ok"
+    box.run("down")
+    box.file.unlink()
+    assert "the systemd service" in box.run("purge", "-f", box.file, "--yes").stdout
+    assert not list(box.home.rglob("*.service"))
 
 
 def test_purge_closes_dead_panes_and_spares_a_persons_pane_and_another_fleet(box):

@@ -7,6 +7,7 @@ import click
 from remuster.api.jobs import Remove, RunJob
 from remuster.cli import output
 from remuster.cli.options import agent_names, client, command, json_option
+from remuster.cli.up import report
 from remuster.client import own_environment
 
 
@@ -25,7 +26,7 @@ def run(name: str | None, worktree: str | None, prompt: str | None, words: tuple
     """Supervise a command here, as an agent that is in no fleet file. It has the fleet's defaults."""
     with output.progress(as_json) as on_progress:
         result = client().ask(RunJob(words, os.getcwd(), name, worktree, prompt, own_environment()), on_progress)
-    return output.outcomes(result, as_json)
+    return report(result, as_json)
 
 
 @command("rm", "rm login")

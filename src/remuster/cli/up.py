@@ -4,7 +4,7 @@ import click
 from msgspec.structs import replace
 
 from remuster.api.jobs import WARNING, PreviewUp
-from remuster.api.lifecycle import Up
+from remuster.api.lifecycle import Outcomes, Up
 from remuster.cli import output
 from remuster.cli.options import Duration, agent_names, client, command, json_option
 from remuster.client import own_environment
@@ -25,6 +25,11 @@ def up(fresh: bool, accept: tuple[str, ...], timeout: float | None, dry_run: boo
     else:
         with output.progress(as_json) as on_progress:
             result = client().ask(Up(fresh, accept, timeout, own_environment()), on_progress)
+    return report(result, as_json)
+
+
+def report(result: Outcomes, as_json: bool) -> int:
+    """Prints the outcomes, and then the warnings on stderr."""
     warnings = [note for note in result.notes if note.startswith(WARNING)]
     shown = result if as_json else replace(result, notes=[note for note in result.notes if note not in warnings])
     status = output.outcomes(shown, as_json)

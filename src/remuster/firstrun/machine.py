@@ -15,7 +15,7 @@ from remuster.core.text import counted
 from remuster.firstrun import stored
 from remuster.firstrun.findings import Finding
 from remuster.store import database
-from remuster.system import limits, programs
+from remuster.system import limits, programs, service
 from remuster.system.home import Home
 
 _OLDEST = {"tmux": (3, 2), "git": (2, 31)}
@@ -68,9 +68,25 @@ def _database(home: Home) -> Finding:
     return Finding("database", "ok", f"{home.database} is sound")
 
 
+def _service(home: Home) -> Finding:
+    unit, install = service.of(home), "run `remuster service install`"
+    if not unit.installed:
+        return Finding("service", "warn", "none is installed, so after a reboot the fleet waits for `up`", install)
+    if not unit.enabled:
+        return Finding("service", "warn", f"{unit.name} is installed, and not enabled", install)
+    here = os.path.dirname(sys.executable)  # Looked for only where no quoting would have changed it.
+    if re.fullmatch(r"[\w ./@+-]+", here, re.ASCII) and here.encode() not in unit.path.read_bytes():
+        return Finding("service", "warn", f"{unit.name} starts another installation of remuster", install)
+    if unit.manager == "systemd" and not (lingers := unit.lingers()):
+        message = f"{unit.name} {'may start' if lingers is None else 'starts'} only once you have logged in"
+        return Finding("service", "unknown" if lingers is None else "warn", message, "run `loginctl enable-linger`")
+    return Finding("service", "ok", f"{unit.name} is installed")
+
+
 def state(home: Home) -> Iterator[Finding]:
     yield (sound := _database(home))
     if supervisor := starting.supervisor_of(home):
         yield Finding("supervisor", "ok", f"it is running (pid {supervisor.pid})")
     elif sound.status != "fail" and stored.read(home).live():
         yield Finding("supervisor", "warn", "agents are running and nothing supervises them", "run `remuster up`")
+    yield _service(home)

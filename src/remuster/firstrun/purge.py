@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from remuster.client import starting
 from remuster.core import environment
@@ -18,9 +19,12 @@ from remuster.core.process import PaneRef
 from remuster.core.text import counted
 from remuster.firstrun import stored
 from remuster.firstrun.stored import Stored
-from remuster.system import lineage, processes, worktrees
-from remuster.system.home import Home
+from remuster.sessions.cache import cache_path
+from remuster.system import lineage, processes, service, worktrees
+from remuster.system.home import Home, known_homes, state_root
 from remuster.system.tmux import Tmux, TmuxError, socket_path
+
+_SHARED = ("boots", "sightings.db*", "resume.lock")
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,12 @@ def not_down(home: Home, why: str) -> Refusal:
     return Refusal(
         "not-down", f"cannot purge {home.name}: {why}; run `remuster -f {shlex.quote(home.file)} down` first"
     )
+
+
+def _service(home: Home) -> Iterator[Item]:
+    unit = service.of(home)
+    if unit.installed:
+        yield Item("service", str(unit.path), f"the {unit.manager} service", unit.remove)
 
 
 def _worktrees(home: Home, known: Stored) -> Iterator[Item]:
@@ -101,13 +111,37 @@ def _closer(tmux: Tmux, dead: list[PaneRef], *, whole: bool) -> Callable[[], str
     return close
 
 
+def _delete(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _shared(home: Home) -> Iterator[Item]:
+    """What all fleets share goes with the last. By name, since the state root may be a folder of the user's."""
+    if any(other.path != home.path for other in known_homes()):
+        return
+    index = cache_path()
+    for folder, patterns, what in (
+        (state_root(), _SHARED, "the notes on boots and sessions, as this is the last fleet"),
+        (index.parent, (f"{index.name}*",), "the index of transcripts, as this is the last fleet"),
+    ):
+        if any(any(folder.glob(pattern)) for pattern in patterns):
+            yield Item("shared", str(folder), what, partial(_clear, folder, patterns))
+
+
+def _clear(folder: Path, patterns: tuple[str, ...]) -> None:
+    for path in [path for pattern in patterns for path in folder.glob(pattern)]:
+        _delete(path)
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
 def _remove_state(home: Home) -> None:
     # The owner goes last, so that a purge that is cut short can be run again.
     for path in sorted(home.path.iterdir(), key=lambda path: path.name == "owner.json"):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
+        _delete(path)
     home.path.rmdir()
     with contextlib.suppress(OSError):  # They stay while another fleet, or anything else, is in them.
         home.path.parent.rmdir()
@@ -118,11 +152,8 @@ def items(home: Home) -> list[Item]:
     """In the order of removal. The state folder is last, because it is how the rest is found."""
     known = stored.read(home)
     what = "the state folder: agents' records, events, mail, tasks and logs"
-    return [
-        *_worktrees(home, known),
-        *_tmux(home, known),
-        Item("state", str(home.path), what, lambda: _remove_state(home)),
-    ]
+    state = Item("state", str(home.path), what, partial(_remove_state, home))
+    return [*_service(home), *_worktrees(home, known), *_tmux(home, known), *_shared(home), state]
 
 
 def remove(home: Home, listed: list[Item]) -> list[str | None]:

@@ -10,7 +10,7 @@ from remuster.supervisor.parts import Parts
 def wire(parts: Parts) -> None:
     router = parts.router
     jobs = Jobs(parts.store, parts.config, parts.roster, parts.lifecycle, parts.panes, parts.journal, router)
-    preview = Preview(parts.config, parts.roster, parts.environments, parts.observer)
+    preview = Preview(parts.config, parts.roster, parts.environments, parts.observer, parts.view)
     router.on(RunJob, jobs.run)
     router.on(Remove, jobs.remove)
     router.on(PreviewUp, preview.preview)

@@ -8,9 +8,9 @@ import re
 from msgspec.structs import replace
 
 from remuster import harnesses
-from remuster.api.jobs import Remove, RunJob
+from remuster.api.jobs import WARNING, Remove, RunJob
 from remuster.api.lifecycle import Outcome, Outcomes, Start, outcomes
-from remuster.core import roles
+from remuster.core import providers, roles
 from remuster.core.errors import Refusal
 from remuster.core.fleet import NAME_PATTERN, NAME_RULE, PLAIN, AgentSpec
 from remuster.core.words import RESERVED_NAMES
@@ -18,6 +18,7 @@ from remuster.fleetfile.agents import name_for
 from remuster.fleetfile.shapes import BRANCH_PATTERN
 from remuster.store.writer import Store
 from remuster.supervisor.config import Config
+from remuster.supervisor.jobs.preview import shell_of
 from remuster.supervisor.journal import Journal
 from remuster.supervisor.lifecycle import Lifecycle, each, failed
 from remuster.supervisor.panes import Panes
@@ -48,9 +49,12 @@ class Jobs:
 
     async def run(self, call: Call, request: RunJob) -> Outcomes:
         roles.require_commander(await call.caller(), "run a new agent")
+        shell = await shell_of(call, request.env)
         agent = self._roster.add(self._spec(request))
         try:
-            return await self._router.answer(call, Start((agent.name,), env=request.env))
+            result = await self._router.answer(call, Start((agent.name,), env=request.env))
+            result.notes.extend(WARNING + warning for warning in providers.warnings([agent.spec], shell))
+            return result
         finally:
             if agent.record.run is None and agent.record.at_rest:  # It never ran, so there is nothing to look at.
                 await self._forget(agent)

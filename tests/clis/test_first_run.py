@@ -1,0 +1,65 @@
+from tests.rig.box import alive, until
+
+
+def test_init_doctor_up_and_run_bring_real_agents_to_their_prompts(box, claude, codex):
+    repo = box.repo("api")
+    shell = {"ANTHROPIC_BASE_URL": claude.mock.url, "ANTHROPIC_AUTH_TOKEN": "made-up"}
+
+    def faults(**options):
+        return {one["check"] for one in box.json("doctor", **options)["checks"] if one["status"] != "ok"} - {"service"}
+
+    assert faults() == {"fleet file", "sign-in"}
+    box.run("init", env=shell)
+    box.write(box.file, box.file.read_text().replace("defaults:", f"defaults:\n  env: {claude.env}"))
+    assert faults(env=shell) == {"folder trust"}
+    claude.trust(repo)
+    assert faults(env=shell) == set()
+    assert box.run("up", env=shell).stderr == ""
+    box.run("run", "--worktree", "fix", "--prompt", "the word is plum", "--", "claude", cwd=repo, env=shell)
+    assert "api.worktrees/fix" in str(claude.mock.turn("the word is plum").body)
+    conversation = box.wait("fix", activity="idle")["conversation"]
+    box.run("rm", "fix")
+    box.run("down")
+    box.run("purge", "--yes")
+    assert list(claude.config_dir.glob(f"projects/*/{conversation}.jsonl"))
+
+
+def test_init_from_running_adopts_sessions_as_they_run_and_they_come_back_with_their_flags(box, claude, codex):
+    web, other = box.repo("web"), claude.account("other")
+    claude.trust(web, config_dir=other)
+    claude.by_hand("one", "--model", "sonnet", "--allowedTools", "Bash(ls *)", "--", "the word is fig", window="my api")
+    claude.by_hand("two", cwd=web, window="claude", env={"CLAUDE_CONFIG_DIR": other, "OWN": "canary"})
+    claude.by_hand("stuck", cwd=box.repo("untrusted"))
+    by_hand = ["env", "MOCK_KEY=made-up", "codex", "--no-daemon", "-m", "mock-model", "the word is kiwi"]
+    box.tmux("new-session", "-d", "-s", "three", "-n", "docs", "-c", box.dir, *by_hand, socket="elsewhere")
+    claude.mock.turn("the word is fig")
+    codex.mock.turn("the word is kiwi")
+    until(lambda: claude.records(other) and "mock reply" in box.screen("my api", "mine"))
+    until(lambda: "trust" in box.screen("stuck", "mine"))
+    (first,), (second,) = claude.records(), claude.records(other)
+
+    shell = {"ANTHROPIC_BASE_URL": claude.mock.url, "ANTHROPIC_AUTH_TOKEN": "made-up"}
+    result = box.json("init", "--from-running", env=shell)
+    assert "at a dialog" in result["notes"][0]
+    assert {one["name"]: (one["tab"], one["dir"], one["command"]) for one in box.json("check")["agents"]} == {
+        "my-api": ("my api", str(box.dir), ["claude", "--model", "sonnet", "--allowedTools", "Bash(ls *)"]),
+        "web": ("web", str(web), ["claude"]),
+        "docs": ("docs", str(box.dir), ["codex", "--no-daemon", "-m", "mock-model"]),
+    }
+    text = box.file.read_text()
+    assert ("socket: mine" in text, str(other) in text, "canary" in text, "made-up" in text) == (
+        True,
+        True,
+        False,
+        False,
+    )
+    assert {one["result"] for one in box.json("up", env=shell)["agents"]} == {"unchanged"}
+    rows = box.agents()
+    for name, record in (("my-api", first), ("web", second)):
+        assert (rows[name]["pid"], rows[name]["conversation"]) == (record["pid"], record["sessionId"])
+    assert "no Claude Code or Codex session" in box.run("init", "--from-running", "-f", "again.yaml", status=1).stderr
+
+    box.kill(first["pid"])
+    box.revived("my-api", first["pid"], conversation=first["sessionId"])
+    assert box.tmux("list-windows", "-t", "work", "-F", "#{window_name}", socket="mine") == "my api\n"
+    assert alive(second["pid"])
