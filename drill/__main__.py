@@ -95,7 +95,8 @@ def main():
     try:
         report = drill(rig, options.faults, options.seed)
         if report["violations"]:
-            print(rig.remuster("events", "--limit", "60").stdout, file=sys.stderr)
+            events = rig.remuster("events", "--limit", "3000").stdout.splitlines()
+            print(*[line for line in events if "  task  " not in line][-50:], sep="\n", file=sys.stderr)
     finally:
         rig.power.acquire()
         rig.close()

@@ -109,7 +109,10 @@ class Rig:
         for pid in psutil.pids():
             with contextlib.suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
-                if os.readlink(f"/proc/{process.pid}/ns/pid") == namespace and _kind(process.name(), " ".join(process.cmdline())) == kind:
+                if (
+                    os.readlink(f"/proc/{process.pid}/ns/pid") == namespace
+                    and _kind(process.name(), " ".join(process.cmdline())) == kind
+                ):
                     found.append(process)
         return found
 

@@ -181,3 +181,17 @@ def test_a_recorded_pid_that_is_now_someone_elses_counts_as_gone_and_is_not_sign
     assert box.agent("api")["pid"] is None
     box.run("stop", "api")
     assert stranger.poll() is None
+
+
+def test_orphans_are_found_after_the_supervisor_the_keeper_and_the_agent_were_all_killed(box):
+    script = "tmux -L theirs new-session -d sleep 100000; env -i setsid sh -c 'echo $$ >child; exec sleep 100000' &"
+    box.fleet({"api": sh(f"[ -e child ] || {{ {script} }}; exec sleep 100000")})
+    box.run("up")
+    child, agent = int(box.read("child")), psutil.Process(box.agent("api")["pid"])
+    theirs = int(box.tmux("display", "-p", "#{pane_pid}", socket="theirs"))
+    box.kill_supervisor()
+    box.kill(agent.ppid())
+    until(lambda: not alive(agent.pid))
+    box.run("reload")
+    box.revived("api", agent.pid)
+    assert (alive(child), alive(theirs)) == (False, True)

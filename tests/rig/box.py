@@ -243,7 +243,7 @@ class Box:
         init = 'mount --bind "$0" /proc/sys/kernel/random/boot_id && echo >"$1" && while :; do sleep 1000; done'
         self._machine = subprocess.Popen(
             ["unshare", "-pf", "--mount-proc", "--kill-child", "bash", "-c", init, boot_id, ready],
-            stderr=subprocess.DEVNULL
+            stderr=subprocess.DEVNULL,
         )
         self.read(ready)
         self.init = psutil.Process(self._machine.pid).children()[0]

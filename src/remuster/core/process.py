@@ -1,7 +1,7 @@
 """Processes and panes, as values."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
@@ -59,12 +59,25 @@ class Family:
     def __init__(self, table: Iterable[ProcInfo]) -> None:
         self.rows = {row.proc.pid: row for row in table}
         self._children: dict[int, list[ProcInfo]] = defaultdict(list)
+        self._sessions: dict[int, list[Proc]] = defaultdict(list)
         for row in self.rows.values():
+            self._sessions[row.session].append(row.proc)
             self._children[row.parent].append(row)
 
     def row(self, proc: Proc) -> ProcInfo | None:
         row = self.rows.get(proc.pid)
         return row if row and row.proc == proc else None
+
+    def line(self, row: ProcInfo) -> Iterator[ProcInfo]:
+        """The process and its ancestors, nearest first."""
+        seen = set()
+        while row.proc not in seen:
+            seen.add(row.proc)
+            yield row
+            row = self.rows.get(row.parent, row)
+
+    def in_session(self, leader: int) -> list[Proc]:
+        return self._sessions.get(leader, [])
 
     def tree(self, roots: Iterable[Proc], spared: Callable[[ProcInfo], bool] = lambda _: False) -> list[Proc]:
         """The living roots and all below them, oldest first, without the spared and what runs under those."""

@@ -14,6 +14,7 @@ else:
 # The pane's own, whatever the supervisor was told: they describe the terminal that the agent really has.
 _FROM_PANE = ("TERM", "TMUX", "TMUX_PANE")
 _PR_SET_CHILD_SUBREAPER = 36
+_RLIMIT_LOCKS = 10
 
 
 def become(program: str, argv: list[str], directory: str, env: dict[str, str]) -> None:
@@ -46,6 +47,36 @@ def collect_orphans(on: bool) -> bool:
         prctl = c.dlsym(c.dlopen(None), "prctl")  # type: ignore[attr-defined, arg-type, unused-ignore]
         arguments = (_PR_SET_CHILD_SUBREAPER, int(on), 0, 0, 0)
         return not c.call_function(prctl, arguments)  # type: ignore[attr-defined, unused-ignore]
+    return False
+
+
+def _mark_of(run: str) -> int:
+    return int(run[:15], 16) | 1 << 60
+
+
+def mark(run: str) -> None:
+    """Stamps this process with its run, in a limit that Linux no longer enforces.
+
+    Every descendant inherits the stamp, through setsid, exec and a cleared environment, and it can be read without
+    reading anything else of a process. So orphans can be told even when the keeper that collected them was killed.
+    """
+    if sys.platform == "linux":
+        import resource
+
+        try:
+            resource.setrlimit(_RLIMIT_LOCKS, (_mark_of(run), resource.getrlimit(_RLIMIT_LOCKS)[1]))
+        except (OSError, ValueError):
+            pass
+
+
+def is_marked(pid: int, run: str) -> bool:
+    if sys.platform == "linux":
+        import resource
+
+        try:
+            return resource.prlimit(pid, _RLIMIT_LOCKS)[0] == _mark_of(run)
+        except OSError:
+            pass
     return False
 
 

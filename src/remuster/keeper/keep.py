@@ -68,6 +68,7 @@ class Keeper:
                 signal.set_wakeup_fd(-1)
                 for number in _CAUGHT:
                     signal.signal(number, signal.SIG_DFL)
+                child.mark(self.run)
                 os.setpgid(0, 0)
                 os.tcsetpgrp(0, os.getpid())
                 if stderr_out is not None:
@@ -188,23 +189,24 @@ class Keeper:
         except OSError:
             pass  # With no ending on record, the supervisor counts a crash.
 
-    def report(self, inherited: dict[str, str]) -> None:
+    def report(self, inherited: dict[str, str]) -> bool:
         """Tells the supervisor, and starts one if it died. `inherited` is what only the dead one remembered."""
         deadline = time.monotonic() + _REPORT_WITHIN
         next_start = 0.0
         while not self.dismissed and time.monotonic() < deadline:
             try:
                 wire.ask(self.home, "keeper.ended", 5, run=self.run, inherited=inherited)
-                return
+                return True
             except (OSError, ValueError):
                 if not os.path.exists(os.path.join(self.home, "supervised")):
-                    return
+                    break
             if time.monotonic() >= next_start:
                 # A keeper that was itself told to end may be watching a shutdown, so it gives that time to finish.
                 if next_start or self.got != signal.SIGTERM:
                     self._start_supervisor()
                 next_start = time.monotonic() + 4
             self.serve(lambda: self.dismissed, 0.05)
+        return False
 
 
 def _terminal_is_open() -> bool:
@@ -242,9 +244,9 @@ def main() -> None:
     connection.close()
     keeper.serve(lambda: keeper.status is not None)
     keeper.write_ending(exec_errno)
-    keeper.report(launch["inherited"])
-    # Orphans stay under the keeper, where the supervisor can find them.
-    got = keeper.got
-    keeper.serve(lambda: keeper.childless or keeper.dismissed or keeper.got != got)
+    heard = keeper.report(launch["inherited"])
+    # Orphans stay under the keeper, or where it cannot collect them in its session, for the supervisor to find.
+    got, may_go = keeper.got, keeper.collects or not heard
+    keeper.serve(lambda: (keeper.childless and may_go) or keeper.dismissed or keeper.got != got)
     code = os.waitstatus_to_exitcode(keeper.status or 0)
     os._exit(code if code >= 0 else 128 - code)

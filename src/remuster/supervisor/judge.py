@@ -77,9 +77,8 @@ class Judge:
             return
 
         remains = self._remains(agent, run)
-        just_killed = ending is None and self._observer.saw_alive(run)
         alone = rebooted or bool(ending and ending.alone)
-        orphans = await self._stopper.left_by(run, alone=alone, keeper_just_killed=just_killed)
+        orphans = tuple(await self._stopper.processes_of(run, alone=alone))
         seen = None
         if not kept and not rebooted:
             seen = await seen_ending(self._panes, run.harness, run.pane, record_left=remains.record_left)

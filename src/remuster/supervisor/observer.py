@@ -42,7 +42,6 @@ class Observer:
         self._journal = journal
         self._supervising = supervising
         self._reported: set[str] = set()
-        self._seen_alive: set[str] = set()
         self._dying: dict[str, float] = {}
         self._dialogs: dict[str, str] = {}
         self._following: set[str] = set()
@@ -55,12 +54,8 @@ class Observer:
 
     def forget(self, run: Run) -> None:
         self._reported.discard(run.id)
-        self._seen_alive.discard(run.id)
         for by_run in (self._dying, self._dialogs, self._on_exit):
             by_run.pop(run.id, None)
-
-    def saw_alive(self, run: Run) -> bool:
-        return run.id in self._seen_alive
 
     def is_dying(self, agent: Agent) -> bool:
         """Its process has gone and the ending has not been judged yet."""
@@ -114,7 +109,6 @@ class Observer:
             return Presence.ENDED
         if None in alive:
             return Presence.UNKNOWN
-        self._seen_alive.add(run.id)
         return Presence.ALIVE if alive[-1] else self._while_keeper_finishes(agent, run)
 
     def _while_keeper_finishes(self, agent: Agent, run: Run) -> Presence:

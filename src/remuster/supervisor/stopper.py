@@ -11,6 +11,7 @@ from remuster.core.errors import Refusal
 from remuster.core.fleet import PLAIN
 from remuster.core.process import Family, Proc, ProcInfo
 from remuster.core.record import Run
+from remuster.keeper import child
 from remuster.store.writer import Store
 from remuster.supervisor.exits import Exits
 from remuster.supervisor.observer import Observer
@@ -54,27 +55,29 @@ class Stopper:
         except OSError:
             return None
 
-    async def _tree(self, roots: Iterable[Proc], keeper: Proc | None) -> list[Proc]:
-        family = await self._family()
-        if family is None:
+    async def _table(self) -> Family:
+        if (family := await self._family()) is None:
             raise Refusal("unknown", "the process table cannot be read")
-        return [proc for proc in family.tree(roots, is_spared) if proc != keeper]
+        return family
 
-    async def left_by(self, run: Run, *, alone: bool, keeper_just_killed: bool) -> tuple[Proc, ...]:
-        """The processes of an ended run that are still alive."""
+    async def _tree(self, roots: Iterable[Proc], keeper: Proc | None) -> list[Proc]:
+        return [proc for proc in (await self._table()).tree(roots, is_spared) if proc != keeper]
+
+    async def processes_of(self, run: Run, *, alone: bool = False) -> list[Proc]:
+        """A run's live processes but its keeper. `alone` is the keeper's word that it had none left."""
         roots = [proc for proc in (run.proc, *self._lineage.of(run.id)) if proc and proc != run.keeper]
         if alone and not any(processes.alive(proc) for proc in roots):
-            return ()
-        if run.keeper and (family := await self._family()):
+            return []
+        family = await self._table()
+        if run.keeper:
             roots.append(run.keeper)
-            # The keeper led the pane's session. Its number is still that session's if it only just died, or if
-            # something known to be ours is in it; otherwise it may have passed to a stranger's daemon.
-            ours = (row for root in roots if (row := family.row(root)))
-            if run.keeper.pid not in family.rows and (
-                keeper_just_killed or any(row.session == run.keeper.pid for row in ours)
-            ):
-                roots += [row.proc for row in family.rows.values() if row.session == run.keeper.pid]
-        return tuple(await self._tree(roots, run.keeper))
+            # The keeper led the pane's session. Once all that is known to be ours has left that, its number may have
+            # passed to a stranger's.
+            if any((row := family.row(root)) and row.session == run.keeper.pid for root in roots):
+                roots += family.in_session(run.keeper.pid)
+            if family.row(run.keeper) is None:
+                roots += _marked(family, run)
+        return [proc for proc in family.tree(roots, is_spared) if proc != run.keeper]
 
     async def end(self, agent: Agent) -> None:
         """Ends the open run's processes: gracefully, then with SIGTERM, then with SIGKILL."""
@@ -86,8 +89,7 @@ class Stopper:
             await agent.changed.next(0.05)
             return
         timeout = agent.spec.stop_timeout
-        roots = [*filter(None, (run.keeper, run.proc)), *self._lineage.of(run.id)]
-        tree = await self._tree(roots, run.keeper)
+        tree = await self.processes_of(run)
         if not run.keeper:  # With no keeper to collect them, they must be on disk before their parent goes.
             self._roster.update(agent, replace(agent.record, orphans=tuple(tree)))
             await self._store.synced()
@@ -97,7 +99,9 @@ class Stopper:
         deadline = asyncio.get_running_loop().time() + timeout
         if run.harness != PLAIN and _terminate(run.proc):  # A CLI ends its own tools, and writes down that it did.
             await self._exits.gone([run.proc], timeout)
-        await self.end_all([*roots, *tree], run.keeper, deadline - asyncio.get_running_loop().time())
+        await self.end_all(
+            [*tree, *filter(None, [run.keeper])], run.keeper, deadline - asyncio.get_running_loop().time()
+        )
         await self.dismiss(run)
 
     async def sweep(self, agent: Agent) -> None:
@@ -137,6 +141,13 @@ class Stopper:
             if await self._exits.gone([run.keeper], patience):
                 return
         raise Refusal("not-confirmed", f"its keeper (pid {run.keeper.pid}) did not end")
+
+
+def _marked(family: Family, run: Run) -> list[Proc]:
+    """A tmux server or a daemon that the agent started passes the mark on too, to processes that are not its own."""
+    marked = {row.proc: row for row in family.rows.values() if child.is_marked(row.proc.pid, run.id)}
+    lines = {proc: [one for one in family.line(row) if one.proc in marked] for proc, row in marked.items()}
+    return [proc for proc, line in lines.items() if not any(map(is_spared, line))]
 
 
 def _terminate(proc: Proc) -> bool:

@@ -24,7 +24,7 @@ def keeper_home(argv: Sequence[str]) -> str | None:
 
 
 class Lineage:
-    """Remembers each run's descendants, so that they can be found after the keeper that held them is killed.
+    """Remembers each run's descendants, for the runs that no keeper collects orphans for, and that bear no mark.
 
     Only processes that are new since the last look are read, so a look at an idle machine costs one listing.
     """
