@@ -22,11 +22,11 @@ def ended_conversations(box, claude, names, **fleet):
     return conversations
 
 
-def holder(box, claude, conversation, env, *, in_pane=False):
+def holder(box, claude, conversation, env, *, in_pane=False, deaf=False):
     """A process with exactly this environment, and the record by which Claude Code would claim the conversation."""
-    mark = uuid.uuid4().hex[:8]
+    mark, ignore = uuid.uuid4().hex[:8], "trap '' TERM;" if deaf else ""
     command = [
-        *sh(f'echo $$ >{mark}; exec "$@"'),
+        *sh(f'{ignore} echo $$ >{mark}; exec "$@"'),
         "sh",
         "env",
         "-i",
@@ -72,6 +72,7 @@ def test_each_row_of_the_table_is_reported_and_only_a_stranded_session_of_the_fl
 
     box.run("reload")
     assert "it is managed" in box.run("rehost", "web", "--yes", status=1).stderr
+    assert "runs on, and is unreachable" in box.run("stop", "api").stdout
     assert "`remuster rehost api`" in box.run("move", "api", status=1).stderr
     box.run("stop", "web")
     stranded = holder(box, claude, conversations["web"], TOKEN)
@@ -201,3 +202,34 @@ def test_a_task_makes_a_session_the_fleets_and_leads_and_plain_agents_are_audite
     box.run("task", "done", task)
     assert audit(box).keys() == {lead["pid"], box.agent("plain")["pid"]}
     assert alive(worker["pid"])
+
+
+def test_an_adopted_session_that_slips_into_the_daemon_under_a_new_id_is_followed_and_brought_back(box, claude):
+    box.fleet({"api": claude.agent()})
+    claude.by_hand("mine", "the word is sloe", env=TOKEN | {"ANTHROPIC_AUTH_TOKEN": None})
+    until(lambda: "mock reply" in box.screen("mine", socket="mine"))
+    first = claude.records()[0]
+    box.run("adopt", first["sessionId"], "--as", "api")
+    box.wait("api", hosting="unmanaged", pid=first["pid"], activity="idle")
+    box.tmux("send-keys", "-t", box.pane("mine", socket="mine"), "Left", socket="mine")
+    row = box.wait("api", hosting="managed", rehost="succeeded", timeout=60)
+    assert (row["revives"]["used"], row["last_exit"]["cause"], alive(first["pid"])) == (0, "stopped", False)
+    assert [one["pid"] for one in claude.records() if not one.get("spare")] == [row["pid"]]
+    assert "the word is sloe" in answered(box, claude, "api", "back home").history
+
+
+def test_the_next_supervisor_finishes_a_rehost_and_one_that_dies_on_starting_spends_no_revive(box, claude):
+    conversation = ended_conversations(box, claude, ["api"])["api"]
+    box.run("down", "--release")
+    box.program("broken", "exit 3")
+    box.fleet({"api": claude.agent(stop_timeout="60s") | {"command": ["broken"], "harness": "claude"}})
+    pid = holder(box, claude, conversation, TOKEN, deaf=True)
+    box.run("reload")
+    until(lambda: box.events("rehosting"))
+    box.kill_supervisor()
+    assert alive(pid)
+    box.fleet({"api": claude.agent(stop_timeout="1s") | {"command": ["broken"], "harness": "claude"}})
+    box.run("reload")
+    row = box.wait("api", state="held", rehost="failed")
+    assert (row["conversation"], row["revives"]["used"], alive(pid)) == (conversation, 0, False)
+    assert len(box.events("rehosting")) == 1

@@ -180,7 +180,8 @@ def _search(
     sessions, unread = _sessions([*homes, *dirs] if owners else [])
     continued = _continued(members) if any(one.job and one.conversation not in owners for one in sessions) else {}
 
-    findings, own_sessions = [], {}
+    # By process too, since an agent's own may have gone on to a conversation that the roster has yet to learn of.
+    findings, own_sessions, by_proc = [], {}, {session.proc: session for session in sessions}
     for session in sessions:
         former = continued.get(session.conversation) if session.conversation not in owners else None
         if (name := former.name if former else owners.get(session.conversation)) is None:
@@ -203,7 +204,8 @@ def _search(
     for member in members:
         present, known = member.present, member.conversation
         if present and not member.in_pane:
-            findings.append(_own_finding(member, present, own_sessions.get(member.name), probe))
+            own = own_sessions.get(member.name) or by_proc.get(present.proc)
+            findings.append(_own_finding(member, present, own, probe))
         elif known and not present and known.config_dir in unread:
             facts = Facts(None, doubt=f"the live sessions of {known.config_dir} cannot be listed")
             findings.append(Finding(member.name, None, facts, known))

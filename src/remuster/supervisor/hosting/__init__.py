@@ -13,7 +13,7 @@ from remuster.supervisor.parts import Parts
 def wire(parts: Parts, board: Board) -> None:
     config, roster, auditor, journal = parts.config, parts.roster, parts.auditor, parts.journal
     auditor.drivers.append(board.drivers)
-    daemons = Daemons(parts.store, parts.preparer, parts.exits, parts.acts[Step.END])
+    daemons = Daemons(parts.preparer, parts.exits)
     way_back = WayBack(parts.preparer, parts.sign_ins, parts.usage)
     detector = Detector(config, roster, auditor, journal)
     rehoster = Rehoster(
@@ -21,7 +21,6 @@ def wire(parts: Parts, board: Board) -> None:
     )
     report = Report(roster, parts.observer, auditor, detector)
     parts.acts[Step.REHOST] = rehoster.rehost
-    parts.acts[Step.END] = daemons.end
     parts.scans.append(detector.scan)
     parts.view.annotators.append(report.annotate)
     parts.view.summarizers.append(report.summarize)

@@ -118,7 +118,7 @@ class Rehoster:
 
     async def _end(self, agent: Agent, stray: Stray) -> None:
         if stray.job:
-            await self._daemons.stop(agent, stray.conversation, stray.job)
+            await self._daemons.stop(agent.spec, stray.conversation, stray.job)
         else:
             await self._stopper.end_all([stray.proc], None, agent.spec.stop_timeout)
         record = agent.record

@@ -3,6 +3,7 @@
 import asyncio
 
 from remuster.api.hosting import Audit, AuditedSession, AuditReport
+from remuster.api.lifecycle import Outcomes, Stop
 from remuster.api.looking import AgentStatus, FleetStatus, Status
 from remuster.core import hosting
 from remuster.core.hosting import KEPT, Verdict
@@ -28,10 +29,22 @@ class Report:
     def serve(self, router: Router) -> None:
         router.on(Audit, self._audit)
         router.around(Status, self._look_first)
+        router.around(Stop, self._name_survivors)
 
     async def _look_first(self, handler: Handler[Status], call: Call, request: Status) -> object:
         await asyncio.wait([spawn(self._auditor.look())], timeout=_PATIENCE)  # A frozen tmux must not hold it up.
         return await handler(call, request)
+
+    async def _name_survivors(self, handler: Handler[Stop], call: Call, request: Stop) -> Outcomes:
+        """`stop` ends only what remuster launched or tracks, and must not pass for having ended the rest."""
+        result: Outcomes = await handler(call, request)
+        await asyncio.wait([spawn(self._auditor.look())], timeout=_PATIENCE)
+        for outcome in result.agents:
+            for finding in self._auditor.findings.get(outcome.name, ()):
+                if finding.proc and not finding.own:
+                    reason = hosting.judge(finding.facts).reason
+                    result.notes.append(f"{outcome.name}: {_holder(finding)} runs on, and is {reason}")
+        return result
 
     def _nameless(self) -> list[Finding]:
         """The sessions that drive a task whose holder is no agent here."""

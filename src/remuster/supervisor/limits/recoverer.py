@@ -144,30 +144,39 @@ class Recoverer:
         await asyncio.wait([spawn(self._mover.confirm(agent, start, earlier))], timeout=_TURN_HELD)
 
     async def _go_on(self, agent: Agent, reading: Reading, wall: Wall, remedy: Remedy) -> None:
-        failure = await (self._resume(agent) if remedy is Remedy.RESUME else self._wake(agent))
-        recovery = Recovery(wall.at, processes.now(), False, reading.conversation, wall.resets_at, failure)
+        recovery = Recovery(wall.at, processes.now(), False, reading.conversation, wall.resets_at)
+        try:
+            if not await (self._resume(agent) if remedy is Remedy.RESUME else self._wake(agent)):
+                return
+        except Refusal as refusal:
+            self._note(agent, replace(recovery, failure=refusal.message))
+            return
         self._note(agent, recovery)
-        if failure is None:
-            how = "resumed, from behind the limit's menu" if remedy is Remedy.RESUME else "woken"
-            message = f"{agent.name} had not gone on {span(walls.GRACE)} after its limit's reset, and was {how}"
-            self._journal.add("limit-reset", agent.name, message, remedy=remedy.name.lower())
-            await self._mover.await_answer(agent, wall.at, _TURN_HELD)
+        how = "resumed, from behind the limit's menu" if remedy is Remedy.RESUME else "woken"
+        message = f"{agent.name} had not gone on {span(walls.GRACE)} after its limit's reset, and was {how}"
+        self._journal.add("limit-reset", agent.name, message, remedy=remedy.name.lower())
+        await self._mover.await_answer(agent, wall.at, _TURN_HELD)
 
-    async def _wake(self, agent: Agent) -> str | None:
+    async def _wake(self, agent: Agent) -> bool:
+        """False if it has gone on, or been stopped, meanwhile. Raises Refusal."""
         for _ in range(_ROUTE_TRIES):
-            if not self._is_steady(agent) or await self._waker.nudge(agent, walls.RESET):
-                return None
+            if not self._is_steady(agent):
+                return False
+            if await self._waker.nudge(agent, walls.RESET):
+                return True
             await asyncio.sleep(1)
-        return "its CLI took no wake-up"
+        raise Refusal("not-confirmed", "its CLI took no wake-up")
 
-    async def _resume(self, agent: Agent) -> str | None:
+    async def _resume(self, agent: Agent) -> bool:
+        """As `_wake`."""
         try:
             await self._mover.require_in_reach(agent)
-            if self._is_steady(agent):
-                await self._lifecycle.ask_restart(agent, Start(Reason.WALL, processes.now(), opening=walls.RESET))
+            if not self._is_steady(agent):
+                return False
+            await self._lifecycle.ask_restart(agent, Start(Reason.WALL, processes.now(), opening=walls.RESET))
         except Refusal as refusal:
-            return f"it is behind the limit's menu, and cannot be resumed: {refusal}"
-        return None
+            raise Refusal(refusal.code, f"it is behind the limit's menu, and cannot be resumed: {refusal}") from None
+        return True
 
     def annotate(self, agent: Agent, row: AgentStatus) -> None:
         reading, recovery, now = agent.reading, agent.record.recovery, processes.now()
