@@ -171,3 +171,10 @@ def test_restart_when_idle_waits_for_the_turn_and_outdated_takes_only_what_chang
     after = box.agents()
     assert after["busy"]["pid"] != before["busy"]["pid"]
     assert (after["busy"]["outdated"], after["same"]["pid"]) == (False, before["same"]["pid"])
+
+
+def test_print_mode_runs_to_its_end(box, claude):
+    box.fleet({"job": claude.agent("-p", prompt="just this")})
+    box.run("up")
+    assert box.wait("job", state="stopped")["last_exit"]["cause"] == "exited"
+    assert len(claude.mock.turns("just this")) == 1

@@ -1,11 +1,16 @@
 """Agents' records and the history of their runs."""
 
+from __future__ import annotations
+
 import sqlite3
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from remuster.core.record import Record, Run
-from remuster.store.writer import Store
+
+if TYPE_CHECKING:  # It brings in asyncio, which `remuster sessions` has no time for.
+    from remuster.store.writer import Store
 
 _RUNS_KEPT = 200
 _decode_record = msgspec.json.Decoder(Record).decode

@@ -34,7 +34,8 @@ class Environments:
         elif saved.boot == processes.boot_id():
             self.operator = own | saved.env
         else:
-            self.operator = environment.in_new_boot(own | saved.env, own)
+            unsaved = {name: own[name] for name in own.keys() - environment.storable(own).keys()}
+            self.operator = environment.in_new_boot(unsaved | saved.env, own)
             self._save()
 
     @property

@@ -129,7 +129,9 @@ def _settings(order: Order, users: dict[str, Any]) -> dict[str, Any]:
     label = {"rewakeSummary": "remuster", "rewakeMessage": "A notice from remuster, the fleet's supervisor:"}
     bell = command("bell", order.run, asyncRewake=True, timeout=_WEEK, **label)
     ours: dict[str, dict[str, Any]] = {event: {"hooks": [tell]} for event in ("UserPromptSubmit", "PermissionRequest")}
-    ours |= {event: {"hooks": [tell, bell]} for event in ("SessionStart", "Stop", "StopFailure")}
+    # Print mode would wait for the bell hook to end before it made its first request.
+    armed = [tell] if {"-p", "--print"} & set(order.command) else [tell, bell]
+    ours |= {event: {"hooks": armed} for event in ("SessionStart", "Stop", "StopFailure")}
     ours["PreToolUse"] = {"matcher": "Bash|mcp__remuster__.*", "hooks": [tell]}
     hooks = users.get("hooks", {})
     hooks = hooks | {event: [*hooks.get(event, ()), entry] for event, entry in ours.items()}
