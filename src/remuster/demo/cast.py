@@ -5,7 +5,7 @@ from msgspec import Struct
 FLEET = "shop"
 LEAD = "lead"
 # Each account's pretended use of its five-hour and seven-day limits, in percent.
-ACCOUNTS = {"work": (46, 31), "personal": (93, 58)}
+ACCOUNTS = {"work": (46, 31), "personal": (38, 74)}
 
 
 class Part(Struct, frozen=True):
@@ -16,7 +16,7 @@ class Part(Struct, frozen=True):
     steps: tuple[str, ...]
     rest: float
     tokens: int
-    account: str = "work"
+    accounts: tuple[str, ...] = ("work",)
 
 
 CAST = {
@@ -54,6 +54,6 @@ CAST = {
         ("Read orders.md", "Edit orders.md  +31 -2", "Check the links  58 good") * 2,
         rest=2,
         tokens=1700,
-        account="personal",
+        accounts=("personal", "work"),
     ),
 }

@@ -28,6 +28,7 @@ class Papers:
         self._conversation = conversation
         self._folder = Path(CLI.config_dir(os.environ))
         self._began = time.time()
+        self._walled = False
         self._record = self._folder / "sessions" / f"{os.getpid()}.json"
         own = self._folder / "projects" / Path.cwd().name / f"{conversation}.jsonl"
         self._transcript = CLI.transcript(str(self._folder), conversation) or own
@@ -43,7 +44,7 @@ class Papers:
         draft.replace(self._record)
         five_hours, week = ACCOUNTS.get(self._folder.name, (0, 0))
         limits = {
-            "five_hour": {"used_percentage": five_hours, "resets_at": self._next_reset()},
+            "five_hour": {"used_percentage": 100 if self._walled else five_hours, "resets_at": self._next_reset()},
             "seven_day": {"used_percentage": week, "resets_at": self._next_reset() + 70 * _HOUR},
         }
         context = {"used_percentage": min(95, 8 + self.entries)}
@@ -61,6 +62,7 @@ class Papers:
         self._add("assistant", message={"id": uuid.uuid4().hex, "content": text, "usage": {"output_tokens": tokens}})
 
     def walled(self) -> None:
+        self._walled = True
         quota = {"resetsAt": self._next_reset(), "rateLimitType": "five_hour"}
         self._add("assistant", isApiErrorMessage=True, apiError="usage_limit_reached", quotaLimits=quota)
 

@@ -72,10 +72,7 @@ class Stage:
             for arguments in (("init", "-q"), ("add", "."), ("commit", "-qm", "Begin")):
                 self.git(name, *arguments)
         self._install_stand_in()
-        agents = {
-            name: {"dir": name, "prompt": part.job, "account": list(dict.fromkeys([part.account, *ACCOUNTS]))}
-            for name, part in CAST.items()
-        }
+        agents = {name: {"dir": name, "prompt": part.job, "account": part.accounts} for name, part in CAST.items()}
         fleet = {
             "name": FLEET,
             "defaults": {"command": [str(self._program)]},

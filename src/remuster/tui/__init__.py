@@ -1,0 +1,1 @@
+"""`remuster top`: the dashboard. It looks through the client, and changes nothing until a key asks for it."""

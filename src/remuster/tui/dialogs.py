@@ -1,0 +1,122 @@
+"""The questions that the dashboard asks, and its help."""
+
+from collections.abc import Sequence
+from typing import ClassVar, TypeVar
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Input, Static
+
+from remuster.core.text import one_line
+from remuster.tui import ink
+from remuster.tui.table import Column, Table
+
+T = TypeVar("T")
+
+
+def keys_line(keys: Sequence[tuple[str, str]]) -> Text:
+    return Text("  ").join(ink.line((key, f"bold {ink.NOTE}"), (f" {what}", ink.PLAIN)) for key, what in keys)
+
+
+class Dialog(ModalScreen[T | None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)")]
+    keys: ClassVar[tuple[tuple[str, str], ...]]
+
+    def __init__(self, question: str) -> None:
+        super().__init__()
+        self._question = question
+
+    def body(self) -> ComposeResult:
+        return ()
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog"):
+            yield Static(ink.line((self._question, ink.STRONG)))
+            yield from self.body()
+            yield Static(keys_line(self.keys), classes="apart")
+
+
+class Confirm(Dialog[bool]):
+    """Enter is no answer: it is too easily pressed twice."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("y,Y", "dismiss(True)"), Binding("n,N,q", "dismiss(None)")]
+    keys = (("y", "yes"), ("n", "no"))
+
+    def __init__(self, question: str, consequence: str) -> None:
+        super().__init__(question)
+        self._consequence = consequence
+
+    def body(self) -> ComposeResult:
+        yield Static(ink.line((self._consequence, ink.PLAIN)), classes="apart")
+
+
+class Write(Dialog[str]):
+    keys = (("enter", "send"), ("esc", "cancel"))
+
+    def __init__(self, question: str, draft: str) -> None:
+        super().__init__(question)
+        self._draft = draft
+
+    def body(self) -> ComposeResult:
+        yield Line(self._draft, classes="apart")
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        self.dismiss(event.value if event.value.strip() else None)
+
+
+class Line(Input):
+    def __init__(self, value: str = "", hint: str = "", classes: str | None = None) -> None:
+        super().__init__(value, hint, select_on_focus=False, compact=True, classes=classes)
+        self.cursor_blink = False
+
+    def on_paste(self, event: events.Paste) -> None:
+        """Input would keep the first line and drop the rest without a word."""
+        event.prevent_default()
+        event.stop()
+        self.replace(one_line(event.text), *self.selection)
+
+
+class Pick(Dialog[str]):
+    """Each choice is a name and a few words about it."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "pick")]
+    keys = (("↑↓", "choose"), ("enter", "go on"), ("esc", "cancel"))
+
+    def __init__(self, question: str, heading: str, choices: Sequence[tuple[str, str]]) -> None:
+        super().__init__(question)
+        columns: list[Column[tuple[str, str]]] = [
+            Column(heading, lambda choice: ink.cell(choice[0])),
+            Column("", lambda choice: ink.cell(choice[1], ink.QUIET)),
+        ]
+        self._choices = choices
+        self._table = Table(columns, lambda choice: choice[0], lambda _: False)
+
+    def body(self) -> ComposeResult:
+        yield self._table
+
+    def on_mount(self) -> None:
+        self._table.styles.height = min(10, len(self._choices) + 1)
+        self._table.fill(self._choices)
+
+    def action_pick(self) -> None:
+        self.dismiss(self._table.selected[0] if self._table.selected else None)
+
+
+class Page(Dialog[None]):
+    """Text to read, however long."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("q,question_mark,enter", "dismiss(None)")]
+    keys = (("↑↓", "scroll"), ("esc", "close"))
+
+    def __init__(self, title: str, text: Text) -> None:
+        super().__init__(title)
+        self._text = text
+
+    def body(self) -> ComposeResult:
+        with VerticalScroll(classes="apart"):
+            yield Static(self._text)

@@ -1,0 +1,55 @@
+"""The task board: what is stuck, then what is claimed, open and done."""
+
+from collections.abc import Hashable, Sequence
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from remuster.api.board import ListTasks, TaskList, TaskRow
+from remuster.core.tasks import TaskState
+from remuster.tui import ink
+from remuster.tui.table import Column
+from remuster.tui.views.base import View
+
+_ORDER = (TaskState.CLAIMED, TaskState.OPEN, TaskState.DONE)
+
+
+def _place(row: TaskRow) -> tuple[bool, int, int]:
+    return not row.stuck, _ORDER.index(row.state), -row.id if row.state is TaskState.DONE else row.id
+
+
+class BoardView(View[TaskList, TaskRow]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "read")]
+    heading = "Board"
+    empty = "no tasks; `remuster task add TITLE` adds one"
+
+    def look(self) -> TaskList:
+        return self.client.ask(ListTasks())
+
+    def rows(self, answer: TaskList) -> Sequence[TaskRow]:
+        return sorted(answer.tasks, key=_place)
+
+    def key(self, row: TaskRow) -> Hashable:
+        return row.id
+
+    def urgent(self, row: TaskRow) -> bool:
+        return row.stuck
+
+    def columns(self) -> list[Column[TaskRow]]:
+        return [
+            Column("ID", lambda row: ink.cell(row.id), right=True),
+            Column("STATE", lambda row: ink.word("stuck" if row.stuck else row.state)),
+            Column("FOR", lambda row: ink.cell(ink.age(row.changed_at), ink.QUIET), spare=1, right=True),
+            Column("AGENT", lambda row: ink.cell(row.agent)),
+            Column("TITLE", lambda row: ink.cell(row.title, ink.QUIET if row.state is TaskState.DONE else ink.PLAIN)),
+        ]
+
+    def describe(self, row: TaskRow) -> tuple[str, Text]:
+        told = [ink.line((f"! stuck: {row.stuck_because}", ink.BAD))] if row.stuck else []
+        held = row.agent and f"{row.state} by {row.agent} at {ink.clock(row.changed_at)}"
+        told += [
+            ink.facts(f"added by {row.added_by} at {ink.clock(row.added_at)}", held),
+            ink.line((row.title, ink.PLAIN)),
+        ]
+        return f"task {row.id}", ink.lines(told)

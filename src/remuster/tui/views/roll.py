@@ -1,0 +1,62 @@
+"""The roll-call during a park, from files and git."""
+
+from collections.abc import Hashable, Sequence
+
+from rich.text import Text
+
+from remuster.api.parking import Roll, RollCall, RollEntry
+from remuster.core.text import one_line
+from remuster.tui import ink
+from remuster.tui.table import Column
+from remuster.tui.views.base import View
+
+
+def _parked(roll: RollCall) -> int:
+    return sum(entry.verdict == "parked" for entry in roll.agents)
+
+
+class RollView(View[RollCall, RollEntry]):
+    heading = "Roll"
+    empty = "no park is under way; `remuster park` begins one"
+    every = 2.0
+    every_hidden = 10.0
+
+    def look(self) -> RollCall:
+        return self.client.ask(Roll(quick=True))
+
+    def rows(self, answer: RollCall) -> Sequence[RollEntry]:
+        return sorted(answer.agents, key=lambda row: row.verdict == "parked") if answer.began else []
+
+    def key(self, row: RollEntry) -> Hashable:
+        return row.name
+
+    def urgent(self, row: RollEntry) -> bool:
+        return row.verdict != "parked"
+
+    def columns(self) -> list[Column[RollEntry]]:
+        return [
+            Column("AGENT", lambda row: ink.cell(row.name)),
+            Column("VERDICT", lambda row: ink.word(row.verdict)),
+            Column("SHA", lambda row: ink.cell(row.sha and row.sha[:7], ink.QUIET), spare=1, optional=True),
+            Column("BRANCH", lambda row: ink.cell(row.branch, ink.QUIET), spare=2, optional=True),
+            Column("NEXT, OR WHY NOT", lambda row: ink.cell(row.reason or row.next)),
+        ]
+
+    def badge(self, answer: RollCall) -> str:
+        return f"{_parked(answer)}/{len(answer.agents)}" if answer.began else ""
+
+    def notices(self, answer: RollCall) -> list[Text]:
+        blocks = [ink.line((f"! {block.name} is blocked: {one_line(block.text)}", ink.BAD)) for block in answer.blocked]
+        if not answer.began:
+            return blocks
+        count = f"{_parked(answer)} of {len(answer.agents)} parked since {ink.clock(answer.began)}"
+        verdict = (
+            (f"{count}: the roll is clear", ink.GOOD) if answer.clear else (f"{count}: not safe to restart", ink.WARN)
+        )
+        return [ink.line(verdict), *blocks]
+
+    def describe(self, row: RollEntry) -> tuple[str, Text]:
+        said = row.reason or f"next: {row.next}"
+        return f"{row.name}: {row.verdict}", ink.lines(
+            filter(None, [ink.facts(row.branch, row.sha), ink.line((said, ink.PLAIN))])
+        )
