@@ -76,8 +76,9 @@ def test_each_row_of_the_table_is_reported_and_only_a_stranded_session_of_the_fl
     assert "`remuster rehost api`" in box.run("move", "api", status=1).stderr
     box.run("stop", "web")
     stranded = holder(box, claude, conversations["web"], TOKEN)
+    until(lambda: not alive(stranded))
     row = box.wait("web", hosting="managed", rehost="succeeded", activity="idle")
-    assert (row["conversation"], row["revives"]["used"], alive(stranded)) == (conversations["web"], 0, False)
+    assert (row["conversation"], row["revives"]["used"]) == (conversations["web"], 0)
     assert all(map(alive, [personal, *spared.keys() - {web}]))
     assert {audit(box)[pid]["rehost"] for pid in spared.keys() - {web}} == {"never-tried"}
 
@@ -114,6 +115,7 @@ def test_a_stranded_session_is_only_reported_without_a_way_back_or_with_a_limit_
     assert all(map(alive, pids.values()))
 
     box.fleet(agents)
+    until(lambda: not alive(pids["fine"]))
     until(lambda: len(box.events("rehost-refused")) == 4, what=box.events)
     box.wait("fine", hosting="managed", rehost="succeeded")
     found = audit(box)
@@ -154,8 +156,9 @@ def test_a_background_session_is_brought_back_to_tmux_and_a_failed_rehost_is_not
 
     (box.dir / "stuck").unlink()
     box.fleet({"api": claude.agent()}, policy={"rehosts": {"per": "1s"}})
-    row = box.wait("api", hosting="managed", rehost="succeeded", timeout=60)
-    assert (row["conversation"], row["revives"]["used"], alive(worker["pid"])) == (conversation, 0, False)
+    until(lambda: not alive(worker["pid"]), 60)
+    row = box.wait("api", hosting="managed", rehost="succeeded")
+    assert (row["conversation"], row["revives"]["used"]) == (conversation, 0)
     assert [one["kind"] for one in claude.records() if one["sessionId"] == conversation] == ["interactive"]
     history = answered(box, claude, "api", "back home").history
     assert "api-pear" in history
@@ -212,8 +215,9 @@ def test_an_adopted_session_that_slips_into_the_daemon_under_a_new_id_is_followe
     box.run("adopt", first["sessionId"], "--as", "api")
     box.wait("api", hosting="unmanaged", pid=first["pid"], activity="idle")
     box.tmux("send-keys", "-t", box.pane("mine", socket="mine"), "Left", socket="mine")
-    row = box.wait("api", hosting="managed", rehost="succeeded", timeout=60)
-    assert (row["revives"]["used"], row["last_exit"]["cause"], alive(first["pid"])) == (0, "stopped", False)
+    until(lambda: not alive(first["pid"]), 60)
+    row = box.wait("api", hosting="managed", rehost="succeeded")
+    assert (row["revives"]["used"], row["last_exit"]["cause"]) == (0, "stopped")
     assert [one["pid"] for one in claude.records() if not one.get("spare")] == [row["pid"]]
     assert "the word is sloe" in answered(box, claude, "api", "back home").history
 

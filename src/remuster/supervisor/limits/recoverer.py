@@ -185,11 +185,7 @@ class Recoverer:
         if wall:
             resets_at = self._first_reset(agent, wall)
             row.resets_at = iso_or_none(resets_at)
-            row.needs.append(
-                f"walled ({wall.kind}) {_outlook(resets_at, now.wall)}"
-                if resets_at
-                else f"walled, with no known reset, so it needs a person; {attach}"
-            )
+            row.needs.append(_outlook(wall, resets_at, now.wall, attach))
             if self._moves(agent) and agent.name in self._obstacles and self._mover.others(agent):
                 row.needs.append(f"cannot move: {self._obstacles[agent.name][0]}")
             elif agent.spec.on_limit == "move" and self._usage.is_pinned(agent):
@@ -207,7 +203,10 @@ class Recoverer:
         return min((one.resets_at for one in (wall, *standing) if one and one.resets_at), default=None)
 
 
-def _outlook(resets_at: float, now: float) -> str:
-    if resets_at > now:
-        return f"for {span(resets_at - now)} more, until {iso(resets_at)}"
-    return f"although the limit reset {span(now - resets_at)} ago"
+def _outlook(wall: Wall, resets_at: float | None, now: float, attach: str) -> str:
+    if resets_at is None:
+        return f"walled, with no known reset, so it needs a person; {attach}"
+    if resets_at <= now:
+        return f"walled ({wall.kind}); the limit reset {span(now - resets_at)} ago"
+    whose = "the limit" if resets_at == wall.resets_at else "the first of its other accounts"
+    return f"walled ({wall.kind}); {whose} resets in {span(resets_at - now)}, at {iso(resets_at)}"
