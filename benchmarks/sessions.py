@@ -83,6 +83,14 @@ def remuster(home: Path, *arguments: str) -> tuple[float, float, bytes]:
     return seconds, peak, done.stdout
 
 
+def in_process(home: Path) -> float:
+    code = (
+        "import statistics,timeit;from remuster.client.conversations import Choice,listing;"
+        f"print(statistics.median(timeit.repeat(lambda:listing(None,Choice(),{NEWEST}),number=1,repeat=9)))"
+    )
+    return float(subprocess.check_output([sys.executable, "-c", code], env={"HOME": str(home)}, cwd=home))
+
+
 def measure(home: Path, paths: list[Path], *, cold: bool) -> None:
     reads, firsts, repeats = [], [], []
     plain_read(paths)
@@ -101,7 +109,7 @@ def measure(home: Path, paths: list[Path], *, cold: bool) -> None:
         print(f"  {name:<32}{seconds:6.3f} s  {seconds / read:6.1%} of the read  {peak:4.0f} MiB")
 
 
-def main() -> None:
+def sessions(quick: bool = False) -> None:
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
         paths = make(home)
@@ -109,13 +117,14 @@ def main() -> None:
         if hasattr(os, "posix_fadvise"):
             measure(home, paths, cold=True)
         measure(home, paths, cold=False)
-        for name in ("first listing of all", "repeat"):
+        for name in () if quick else ("first listing of all", "repeat"):
             seconds, peak, _ = remuster(home, "sessions", "--json")
             print(f"  {name:<32}{seconds:6.3f} s  {peak:24.0f} MiB")
+        print(f"a repeat within a running process, as in the dashboard: {in_process(home):.3f} s")
         print(
             f"start-up alone (--version): {statistics.median(remuster(home, '--version')[0] for _ in range(9)):.3f} s"
         )
 
 
 if __name__ == "__main__":
-    main()
+    sessions()

@@ -114,6 +114,8 @@ def test_tokens_take_in_subagents_and_count_each_message_once_and_dollars_are_on
     write(parent.with_suffix("") / "subagents/agent-1.jsonl", [reply("a", output=9), reply("b", output=0)])
     fork = transcript(claude, [reply("a", output=9, sessionId="fork", session_id=parent.stem), reply("c", output=2)])
 
+    cleared = transcript(claude, [reply("d", output=3, sessionId="after a clear", session_id=parent.stem)])
+
     def used(response, tokens):
         return "token_usage_record", {"response_id": response, "usage": {"total_tokens": tokens}}
 
@@ -124,6 +126,7 @@ def test_tokens_take_in_subagents_and_count_each_message_once_and_dollars_are_on
     assert {one: (row["tokens"], row["cost_usd"]) for one, row in found.items()} == {
         parent.stem: (209, 0.3),
         fork.stem: (102, None),
+        cleared.stem: (103, None),
         root: (142, None),
         old: (12, None),
     }

@@ -25,11 +25,15 @@ class Transcript(Struct, frozen=True, gc=False):
 
 
 class Spent(Struct, frozen=True, gc=False):
-    """What one line says was spent. With no `message`, `tokens` is a running total; `cost_usd` always is."""
+    """What one line says was spent. With no `message`, `tokens` is a running total; `cost_usd` always is.
+
+    `origin` is another conversation that the line may have been copied from.
+    """
 
     message: str | None = None
     tokens: int | None = None
     cost_usd: float | None = None
+    origin: str | None = None
 
 
 class History(ABC):
@@ -66,7 +70,7 @@ class History(ABC):
     def _summary(self, path: str) -> Summary: ...
 
     @abstractmethod
-    def spent(self, line: bytes, path: str) -> Spent | None:
+    def spent(self, line: bytes) -> Spent | None:
         """None for a line that says nothing of it, or cannot be read."""
 
     @abstractmethod

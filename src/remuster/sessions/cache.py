@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from remuster import __version__, harnesses
 from remuster.core.evidence import Closing, Summary
@@ -36,6 +37,7 @@ class Count(Struct, frozen=True, array_like=True):
     """One file, up to `offset`. `messages` are pairs of a message's hash and its tokens, as 64-bit integers.
 
     `anchor` is a checksum of the bytes before the offset, which tells a file that grew from one that was rewritten.
+    `origins` are the messages that may be copies, by the conversation that would have the originals.
     """
 
     identity: Identity
@@ -44,10 +46,19 @@ class Count(Struct, frozen=True, array_like=True):
     messages: bytes = b""
     running_total: int = 0
     cost_usd: float | None = None
+    origins: dict[str, set[int]] = field(default_factory=dict)
 
     def by_message(self) -> dict[int, int]:
         numbers = array("q", self.messages)
         return dict(zip(numbers[::2], numbers[1::2], strict=True))
+
+    def without_copies(self, origin: str, original: "Count") -> "Count":
+        copies = self.origins[origin] & original.by_message().keys()
+        return replace(self, messages=_packed({k: v for k, v in self.by_message().items() if k not in copies}))
+
+
+def _packed(messages: dict[int, int]) -> bytes:
+    return array("q", (number for pair in messages.items() for number in pair)).tobytes()
 
 
 def cache_path() -> Path:
@@ -87,7 +98,7 @@ class Cache:
                 grew = known and known.identity[:2] == identity[:2] and known.identity[2] < stat.st_size
                 if not (known and grew and known.anchor == _anchor(fd, known.offset)):
                     known = Count(identity)
-                count = _count_on(history, path, fd, known, identity)
+                count = _count_on(history, fd, known, identity)
             finally:
                 os.close(fd)
         except OSError:
@@ -171,11 +182,11 @@ def _marked_lines(block: bytes, marks: Iterable[bytes]) -> Iterator[bytes]:
             at = block.find(mark, end)
 
 
-def _count_on(history: History, path: str, fd: int, known: Count, identity: Identity) -> Count:
+def _count_on(history: History, fd: int, known: Count, identity: Identity) -> Count:
     messages, offset, total, cost = known.by_message(), known.offset, known.running_total, known.cost_usd
     for block, end in _blocks(fd, known.offset, identity[2]):
         offset = max(offset, end)
-        for spent in filter(None, (history.spent(line, path) for line in _marked_lines(block, history.spending_marks))):
+        for spent in filter(None, (history.spent(line) for line in _marked_lines(block, history.spending_marks))):
             cost = cost if spent.cost_usd is None else spent.cost_usd
             if spent.tokens is None or not 0 <= spent.tokens < _MOST_TOKENS:
                 continue
@@ -184,8 +195,9 @@ def _count_on(history: History, path: str, fd: int, known: Count, identity: Iden
             else:  # A message takes one line for each of its blocks, and the count grows as it streams.
                 key = int.from_bytes(blake2b(spent.message.encode(), digest_size=7).digest())
                 messages[key] = max(messages.get(key, 0), spent.tokens)
-    pairs = array("q", (number for pair in messages.items() for number in pair))
-    return Count(identity, offset, _anchor(fd, offset), pairs.tobytes(), total, cost)
+                if spent.origin:
+                    known.origins.setdefault(spent.origin, set()).add(key)
+    return Count(identity, offset, _anchor(fd, offset), _packed(messages), total, cost, known.origins)
 
 
 class Usage(Struct, frozen=True):

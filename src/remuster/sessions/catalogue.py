@@ -218,8 +218,12 @@ class Catalogue:
                 if other.harness == transcript.harness and (parent := self._cache.summary(other).parent):
                     self._subagents[parent].append(other)
         filed_apart = (one.path for one in self._subagents.get(transcript.conversation, ()))
-        paths = (transcript.path, *history.subagent_files(transcript.path), *filed_apart)
-        return [self._cache.count(history, path) for path in paths]
+        own = self._cache.count(history, transcript.path)
+        for origin in own.origins.keys() & self._transcripts.keys() if own and own.origins else ():
+            if own and (original := self._cache.count(history, self._transcripts[origin].path)):
+                own = own.without_copies(origin, original)
+        paths = (*history.subagent_files(transcript.path), *filed_apart)
+        return [own, *(self._cache.count(history, path) for path in paths)]
 
     def usage(self, conversations: Iterable[str]) -> Usage:
         return usage_of(self._counts(self._transcripts[one]) for one in conversations if one in self._transcripts)

@@ -181,7 +181,7 @@ class ClaudeHistory(History):
         folders = os.walk(f"{path.removesuffix('.jsonl')}/subagents")
         return [f"{folder}/{name}" for folder, _, names in folders for name in names if name.endswith(".jsonl")]
 
-    def spent(self, line: bytes, path: str) -> Spent | None:
+    def spent(self, line: bytes) -> Spent | None:
         try:
             entry = _decode_spending(line)
         except _UNREADABLE:
@@ -190,12 +190,10 @@ class ClaudeHistory(History):
             return Spent(cost_usd=entry.total_cost)
         if entry.type != "assistant" or entry.message is None or entry.message.usage is None:
             return None
-        # A fork begins with copies of its parent's messages, which are counted there for as long as that is kept.
-        copied = entry.origin not in (None, entry.conversation)
-        if copied and os.path.exists(f"{os.path.dirname(path)}/{entry.origin}.jsonl"):
-            return None
         tokens = sum(count or 0 for count in msgspec.structs.astuple(entry.message.usage))
-        return Spent(entry.message.id or entry.uuid, tokens)
+        # A fork's copies of its parent's messages name the parent, but so do the new messages after a /clear.
+        origin = entry.origin if entry.origin != entry.conversation else None
+        return Spent(entry.message.id or entry.uuid, tokens, origin=origin)
 
     def resume_arguments(self, conversation: str) -> tuple[str, ...]:
         return ("--resume", conversation)

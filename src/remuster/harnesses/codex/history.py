@@ -124,7 +124,7 @@ class CodexHistory(History):
             parent=_parent(about),
         )
 
-    def spent(self, line: bytes, path: str) -> Spent | None:
+    def spent(self, line: bytes) -> Spent | None:
         entry = _read(line)
         event = entry.payload if entry else _Payload()
         if event.response_id and event.usage:
