@@ -87,7 +87,9 @@ def test_each_exit_path_of_an_agent_is_told_by_its_keeper_with_a_supervisor_and_
     agents = box.agents()
     expected = {row["conversation"]: "running" for row in agents.values()}
     for how, cause in causes.items():
+        keeper = psutil.Process(agents[how]["pid"]).ppid()
         end(box, how, agents[how]["pid"], how, None)
+        until(lambda keeper=keeper: not alive(keeper))  # It lingers, and would take the server's end for its own.
         expected[agents[how]["conversation"]] = cause
         settles(box, expected)
     assert {row["agent"] for row in rows(box).values()} == set(causes)
