@@ -69,6 +69,14 @@ def test_a_worktree_is_made_on_first_start_on_a_new_or_a_known_branch_and_keeps_
     assert box.git(repo, "status", "--porcelain") == ""
 
 
+def test_a_worktree_of_a_branch_that_only_a_remote_has_tracks_it(box):
+    box.git(box.repo("origin"), "branch", "theirs")
+    box.git(".", "clone", "-q", "origin", "app")
+    box.fleet({"a": {"dir": "app", "worktree": "theirs", "command": SLEEP}})
+    box.run("up")
+    assert box.git("app.worktrees/theirs", "rev-parse", "--abbrev-ref", "@{upstream}") == "origin/theirs"
+
+
 def test_rm_removes_a_jobs_worktree_only_if_it_holds_no_work(box):
     repo = box.repo("app")
     box.fleet()

@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 FILE = "/srv/fleet/remuster.yaml"
 EVERYTHING = """\
 name: shop
-defaults: {harness: claude, command: [claude], host: box1}
+defaults: {harness: claude, command: [claude]}
 leaders:
   opus:
     tab: "lead: opus"
@@ -72,6 +72,7 @@ def test_a_file_with_every_key_loads_as_written():
     loaded = parse(EVERYTHING.encode(), FILE)
     opus, api = loaded.agents.values()
     assert (opus.role, opus.tab, opus.workspace, opus.command) == ("lead", "lead: opus", "leads", None)
+    assert opus.host == "box2"
     assert (api.workdir, api.command) == ("/srv/api.worktrees/feature/search", ("claude", "--model", "sonnet"))
     assert (api.secrets, api.pass_env) == ({"GH_TOKEN": SecretRef(("gh", "auth", "token"))}, ("AWS_*",))
     assert (api.accounts, api.host, api.origin) == (("work",), "box2", "remuster.yaml:10")
@@ -203,6 +204,7 @@ MISTAKES = {
     "notify:\n - {env: A, command: b}": "exactly one of url, file, env and command",
     "agents:\n a: {command: x, host: h}": "host needs a `cluster:` section",
     "cluster: {url: 'nats://h'}\nagents:\n a: {command: x}": "a has no host",
+    "cluster: {url: 'nats://h'}\nleaders:\n a: {tab: a, host: x}\n b: {tab: b, host: y}\n c: {tab: c}": "c has no host",
     "cluster:\n url: http://h": "must look like nats://",
     "cluster: {url: 'nats://h', tls: {cert: c}}": "both cert and key",
     "leaders:\n opus:\n  terminal: 3": "use `tab:`",

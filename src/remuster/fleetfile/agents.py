@@ -36,6 +36,9 @@ class Agents:
         self._problems = problems
         self._lines: dict[str, int] = {}
         self.specs: dict[str, AgentSpec] = {}
+        entries = (top.table(section).table(name) for section in ("leaders", "agents") for name in top.table(section))
+        hosts = {entry["host"] for entry in entries if "host" in entry}
+        self._only_host = hosts.pop() if len(hosts) == 1 and "cluster" in top else None
 
     def template(self) -> AgentSpec:
         """The defaults alone, for agents that `remuster run` makes."""
@@ -75,9 +78,9 @@ class Agents:
             advice = "list it under agents, with a name of its own"
             self._problems.add(own.line, f"discover finds {repo}, and the name {name!r} is taken; {advice}")
         else:
-            self._add(name, own, Role.MEMBER)
+            self._add(name, own, Role.MEMBER, discovered=True)
 
-    def _add(self, name: str, own: Table, role: Role) -> None:
+    def _add(self, name: str, own: Table, role: Role, *, discovered: bool = False) -> None:
         add, folded = self._problems.add, name.casefold()
         assert re.fullmatch(NAME_PATTERN, name)
         if folded in RESERVED_NAMES:
@@ -87,6 +90,8 @@ class Agents:
             return
         self._lines[folded] = own.line
         table = self._with_defaults(own)
+        if self._only_host and (discovered or (role is Role.LEAD and table.get("command") is None)):
+            table.setdefault("host", self._only_host)  # It is looked for on the one machine that the file names.
         spec = self.specs[name] = self._spec(name, table, role)
         if role is Role.LEAD and "tab" not in own and not own.bad & {"tab", "terminal"}:
             add(own.line, f"the leader {name} needs `tab:`, the label of its tmux window")
