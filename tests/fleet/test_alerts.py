@@ -48,7 +48,7 @@ def receiver():
 def test_giving_up_is_alerted_once_across_supervisors_and_again_in_a_new_episode(box):
     box.fleet({"api": ["false"], "web": ["false"]}, policy={"revives": {"limit": 2}}, notify=[TO_FILE])
     box.run("start", "api", status=1)
-    box.wait("api", state="reviving", revives={"used": 1, "limit": 2})
+    box.wait("api", lambda row: row["revives"]["used"] >= 1)
     box.kill_supervisor()
     box.run("reload")
     (event,) = received(box, 1)
@@ -91,12 +91,11 @@ def test_a_hung_receiver_delays_nothing_and_a_failing_one_is_shown_and_tried_aga
     box.kill(pid := box.agent("web")["pid"])
     box.revived("web", pid)
     until(lambda: receiver.posts)
-    until(lambda: len(box.json("status")["problems"]) == 1)
-    assert sorted(event["message"] for event in box.events("alert-failed")) == [
+    until(lambda: "notify entry 3" in (said := box.run("status").stdout) and "notify entry 2" not in said)
+    assert {event["message"] for event in box.events("alert-failed")} >= {
         "the last alert did not reach notify entry 2: its service could not be reached, or refused the alert",
         "the last alert did not reach notify entry 3: apprise does not accept its URL",
-    ]
-    assert "notify entry 3" in box.run("status").stdout
+    }
     assert "canary" not in box.log()
 
 

@@ -56,8 +56,6 @@ class Lookout:
             self._woken.fire()
 
     async def run(self) -> None:
-        # Until the first scan the rows lack what an audit finds, which would read as the end of an episode.
-        await self._woken.until(lambda: self._scans)
         while True:
             await self._woken.until(lambda: self._stale)
             stale, self._stale = self._stale, set()
@@ -72,6 +70,8 @@ class Lookout:
         if agent and agent.listed and self._config.fleet.notify:
             now, written = processes.now(), self._written[name]
             episodes, due = advance(before, self._view.row(agent, now), written, now)
+            if not self._scans:  # Before the first scan a row lacks what the audit finds, so no episode ends yet.
+                episodes = before | episodes
             for kind, message in due.items():
                 # The alert is an event of the journal's: the one that a duty has just written, if there is one.
                 if kind not in written:
