@@ -15,15 +15,15 @@ def assemble(home: Home, store: Store) -> Parts:
     conversations.wire(parts)
     limits.wire(parts, buses.waker)
     hosting.wire(parts, buses.board)
-    parking.wire(parts, buses.mail)
+    parks = parking.wire(parts, buses.mail, buses.listeners)
     jobs.wire(parts)
     alerts.wire(parts)
     timeline.wire(parts)
-    _wire_cluster(parts, buses)
+    _wire_cluster(parts, buses, parks)
     return parts
 
 
-def _wire_cluster(parts: Parts, buses: bus.Bus) -> None:
+def _wire_cluster(parts: Parts, buses: bus.Bus, parks: parking.Parking) -> None:
     """Comes last, to stand in front of every other area. An edit may add `cluster:` to a fleet that is running."""
     wired = False
 
@@ -32,7 +32,7 @@ def _wire_cluster(parts: Parts, buses: bus.Bus) -> None:
         if parts.config.fleet.cluster and not wired:
             from remuster.supervisor import cluster
 
-            cluster.wire(parts, buses, running=running)
+            cluster.wire(parts, buses, parks, running=running)
             wired = True
 
     async def refuse(call: Call, request: Hosts | ReleaseHost) -> None:

@@ -15,6 +15,7 @@ from remuster.supervisor.parts import Parts
 @dataclass(frozen=True)
 class Bus:
     mail: Mail
+    listeners: Listeners
     waker: Waker
     board: Board
 
@@ -27,8 +28,7 @@ def wire(parts: Parts) -> Bus:
     tools = Tools(parts.router, parts.callers, parts.config.refresh)
     for duty in (Desk(mail), listeners, waker, board, tools):
         duty.serve(parts.router)
-    mail.listening = listeners.listening
     parts.hooks.listeners.append(tools.note_call)
     parts.view.annotators.append(listeners.annotate)
     parts.tasks.extend([waker.run, mail.prune_for_ever])
-    return Bus(mail, waker, board)
+    return Bus(mail, listeners, waker, board)

@@ -13,7 +13,7 @@ from remuster.api.bus import LONGEST_TEXT
 from remuster.core import cluster
 from remuster.core.cluster import Letter
 from remuster.core.errors import Refusal, did_you_mean
-from remuster.core.words import EVERYONE, OPERATOR, SUPERVISOR, Listening
+from remuster.core.words import EVERYONE, OPERATOR, SUPERVISOR
 from remuster.store import messages, outbox
 from remuster.store.messages import Mailbox, Stored
 from remuster.store.writer import Store
@@ -42,8 +42,6 @@ class Mail:
 
     `abroad` is None unless the fleet is a cluster.
     """
-
-    listening: Callable[[str], Listening]
 
     def __init__(self, store: Store, config: Config, roster: Roster) -> None:
         self._store = store
@@ -76,14 +74,19 @@ class Mail:
         everyone = [agent.name for agent in self._roster.listed()] + ([] if sender == SUPERVISOR else [OPERATOR])
         return [name for name in everyone if name != sender]
 
-    async def post(self, sender: str, recipient: str, text: str, key: str | None = None) -> int:
-        """Returns the message's id once it is on disk. A `key` that this sender has used gives the first one's id."""
+    async def post(
+        self, sender: str, recipient: str, text: str, key: str | None = None, *, only_here: bool = False
+    ) -> int:
+        """Returns the message's id once it is on disk. A `key` that this sender has used gives the first one's id.
+
+        A broadcast that is `only_here` stays on this machine.
+        """
         if not text.strip():
             raise Refusal("empty-message", "cannot send an empty message")
         if (size := len(text.encode())) > LONGEST_TEXT:
             advice = "put it in a file and send the file's path"
             raise Refusal("too-long", f"cannot send {size:,} bytes: the most is {LONGEST_TEXT:,} (16 KiB); {advice}")
-        hosts = self.abroad.hosts_for(recipient) if self.abroad else ()
+        hosts = self.abroad.hosts_for(recipient) if self.abroad and not only_here else ()
         only_abroad = bool(hosts) and recipient not in (EVERYONE, OPERATOR)
         if not only_abroad and recipient != EVERYONE:
             self.require_known(recipient, "send to")

@@ -12,6 +12,7 @@ from remuster.api.hosting import Audit, Rehost
 from remuster.api.jobs import Remove
 from remuster.api.lifecycle import Down, Greet, Restart, Start, Stop, Up
 from remuster.api.looking import Events, Locate, Status
+from remuster.api.parking import ReportBlocked, ReportParked
 from remuster.api.timeline import ReadTimelines
 from remuster.store.tasks import LocalTasks
 from remuster.supervisor.bus import Bus
@@ -26,6 +27,7 @@ from remuster.supervisor.cluster.peers import Peers
 from remuster.supervisor.cluster.reporter import Reporter
 from remuster.supervisor.cluster.surveys import Surveys
 from remuster.supervisor.cluster.vigil import Vigil
+from remuster.supervisor.parking import Parking
 from remuster.supervisor.parts import Parts
 from remuster.supervisor.router import Call, Handler
 from remuster.supervisor.waiting import spawn
@@ -40,12 +42,14 @@ _FOR_ONE_AGENT: dict[type[Request[Any]], str] = {
     Move: "move",
     ReadHistory: "show the mail of",
     Rehost: "rehost",
+    ReportBlocked: "report for",
+    ReportParked: "park for",
     Why: "explain",
 }
 _FOR_SEVERAL: tuple[type[Any], ...] = (Start, Stop, Restart, Remove)
 
 
-def wire(parts: Parts, bus: Bus, *, running: bool) -> None:
+def wire(parts: Parts, bus: Bus, parking: Parking, *, running: bool) -> None:
     """`running` is true where the supervisor has started its tasks already."""
     store, config, roster, router = parts.store, parts.config, parts.roster, parts.router
     link = Link(parts.home, config, parts.environments, parts.journal, supervising=store.writable)
@@ -81,8 +85,17 @@ def wire(parts: Parts, bus: Bus, *, running: bool) -> None:
     in_front(Why, overview.why)
     for several in _FOR_SEVERAL:
         in_front(several, dispatch.to_their_hosts)
+    in_front(Stop, parking.orders.stop)
     router.on(AwaitRead, courier.await_read)
-    answerer.allowed |= {Status, Audit, ReadTimelines, AwaitRead, *_FOR_ONE_AGENT, *_FOR_SEVERAL}
+    answerer.allowed |= {
+        Status,
+        Audit,
+        ReadTimelines,
+        AwaitRead,
+        *_FOR_ONE_AGENT,
+        *_FOR_SEVERAL,
+        *parking.site.serve(router),
+    }
 
     link.arrivals += [membership.claim, peers.follow, tasks.restore, answerer.listen, reporter.publish]
     link.duties += [reporter.run, courier.send, courier.receive, tasks.follow]
@@ -96,10 +109,10 @@ def wire(parts: Parts, bus: Bus, *, running: bool) -> None:
 
     def follow_file() -> None:
         if config.host and not bus.mail.abroad:
-            bus.mail.abroad = courier
+            bus.mail.abroad, parking.others.reach = courier, surveys
             bus.board.keep_in(tasks.reloaded())
         elif bus.mail.abroad and not config.host:
-            bus.mail.abroad = None
+            bus.mail.abroad = parking.others.reach = None
             bus.board.keep_in(LocalTasks(store))
 
     follow_file()

@@ -28,8 +28,14 @@ class Surveys:
         self._peers = peers
         self._asker = asker
 
-    async def ask(self, requests: Mapping[str, Request[R]]) -> dict[str, R | Refusal]:
-        """Each machine's answer to a request that only looks, or why there is none. Use it within `Link.reaching`."""
+    def agents(self) -> dict[str, list[str]]:
+        return {host: names for host, names in self._peers.agents().items() if names}
+
+    def host_of(self, name: str) -> str | None:
+        return self._peers.host_of(name)
+
+    async def ask_each(self, requests: Mapping[str, Request[R]]) -> dict[str, R | Refusal]:
+        """Each machine's answer, or why there is none. Whoever calls this has checked the caller's role."""
 
         async def one(host: str) -> R | Refusal:
             try:
@@ -40,12 +46,13 @@ class Surveys:
             except Refusal as refusal:
                 return refusal
 
-        return dict(zip(requests, await asyncio.gather(*map(one, requests)), strict=True))
+        async with self._link.reaching():
+            return dict(zip(requests, await asyncio.gather(*map(one, requests)), strict=True))
 
     async def audit(self, inner: Handler[Audit], call: Call, request: Audit) -> AuditReport:
         async with self._link.reaching():
             agents = self._peers.agents()
-            asked = self.ask({host: request for host in agents if agents[host] or self._peers.is_reporting(host)})
+            asked = self.ask_each({host: request for host in agents if agents[host] or self._peers.is_reporting(host)})
             here, answers = await asyncio.gather(inner(call, request), asked)
         sessions = []
         for host, answer in {self._link.host: here, **answers}.items():
@@ -70,7 +77,7 @@ class Surveys:
             if host := self._peers.host_of(name):
                 names[host] = (*names.get(host, ()), name)
         async with self._link.reaching():
-            asked = self.ask({host: replace(request, names=own) for host, own in names.items()})
+            asked = self.ask_each({host: replace(request, names=own) for host, own in names.items()})
             here, answers = await asyncio.gather(inner(call, request), asked)
         agents, beginnings = here.agents, [here.began]
         for answer in answers.values():

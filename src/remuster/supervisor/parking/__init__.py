@@ -1,31 +1,45 @@
 """Parking the fleet and bringing it up.
 
 `Parker` and `BringUp` coordinate: they decide that all is clear, and keep the order. They know agents by name, and
-reach them through `LocalRoll`, `LocalPark` and `LocalBringUp`, which do all that needs an agent's own machine.
+reach them through `LocalRoll`, `LocalPark` and `LocalBringUp`, which do all that needs an agent's own machine. In a
+cluster, `Others` and `Bringer` ask the same of each other machine, where its `Site` answers.
 """
 
+from dataclasses import dataclass
+
+from remuster.supervisor.bus.listeners import Listeners
 from remuster.supervisor.bus.mail import Mail
 from remuster.supervisor.parking.blocks import Blocks
+from remuster.supervisor.parking.bringer import Bringer
 from remuster.supervisor.parking.bringup import BringUp
 from remuster.supervisor.parking.ledger import Ledger
 from remuster.supervisor.parking.local_bringup import LocalBringUp
 from remuster.supervisor.parking.local_park import LocalPark
-from remuster.supervisor.parking.local_roll import LocalRoll, TakeRoll
+from remuster.supervisor.parking.local_roll import LocalRoll
 from remuster.supervisor.parking.orders import Orders
+from remuster.supervisor.parking.others import Others
 from remuster.supervisor.parking.parker import Parker
 from remuster.supervisor.parking.reports import Reports
+from remuster.supervisor.parking.site import Site
 from remuster.supervisor.parking.trees import Trees
 from remuster.supervisor.parts import Parts
 
 
-def wire(parts: Parts, mail: Mail) -> None:
+@dataclass(frozen=True)
+class Parking:
+    orders: Orders
+    others: Others
+    site: Site
+
+
+def wire(parts: Parts, mail: Mail, listeners: Listeners) -> Parking:
     store, config, roster, journal = parts.store, parts.config, parts.roster, parts.journal
     trees = Trees()
     ledger = Ledger(parts.home, store, config, roster, trees, journal)
     blocks = Blocks(store, roster, trees, journal)
     local_roll = LocalRoll(roster, parts.observer, ledger, trees, blocks)
-    local_park = LocalPark(store, roster, ledger, parts.lifecycle, parts.commands, mail)
-    local_bring_up = LocalBringUp(roster, parts.observer, ledger, trees, parts.lifecycle, mail)
+    local_park = LocalPark(store, roster, ledger, parts.lifecycle, parts.commands, local_roll, mail, journal)
+    local_bring_up = LocalBringUp(roster, parts.observer, ledger, trees, parts.lifecycle, mail, listeners)
     reports = Reports(
         store,
         config,
@@ -40,14 +54,17 @@ def wire(parts: Parts, mail: Mail) -> None:
         mail,
     )
 
-    take_roll: TakeRoll = local_roll.take
-    bring_up = BringUp(store, config, take_roll, local_bring_up)
-    parker = Parker(store, take_roll, local_park, bring_up, mail, journal)
-    orders = Orders(roster, parts.commands, ledger, take_roll, local_bring_up, parker, bring_up)
+    others = Others(config, roster, ledger, local_roll)
+    bringer = Bringer(local_bring_up, others)
+    bring_up = BringUp(store, config, others.take_roll, bringer)
+    parker = Parker(store, local_park, others, bring_up, mail, journal)
+    orders = Orders(roster, parts.commands, ledger, others, local_bring_up, bringer, parker, bring_up)
 
     reports.serve(parts.router)
     orders.serve(parts.router)
     parts.launcher.before.append(orders.make_way)
     parts.view.annotators += [ledger.annotate, blocks.annotate]
+    parts.view.summarizers.append(bring_up.summarize)
     parts.tasks.append(orders.carry_on)
     parts.scans.extend([blocks.scan, local_roll.scan])
+    return Parking(orders, others, Site(store, ledger, local_roll, local_park, local_bring_up, parker, bring_up))

@@ -9,12 +9,15 @@ from msgspec.structs import replace
 
 from remuster.api.base import Progress
 from remuster.api.lifecycle import Outcome, Outcomes, outcomes
+from remuster.api.looking import FleetStatus
 from remuster.api.parking import Block
+from remuster.api.sites import Order
 from remuster.core.words import Role
 from remuster.store.writer import Store
 from remuster.supervisor.config import Config
+from remuster.supervisor.parking.bringer import Bringer
 from remuster.supervisor.parking.errand import Errand
-from remuster.supervisor.parking.local_bringup import LISTENING, LocalBringUp, Order
+from remuster.supervisor.parking.local_bringup import LISTENING
 from remuster.supervisor.parking.local_roll import TakeRoll
 from remuster.supervisor.router import Call
 from remuster.system import processes
@@ -37,17 +40,22 @@ def block_notes(blocks: list[Block]) -> list[str]:
 
 
 class BringUp:
-    def __init__(self, store: Store, config: Config, take_roll: TakeRoll, here: LocalBringUp) -> None:
+    def __init__(self, store: Store, config: Config, take_roll: TakeRoll, bringer: Bringer) -> None:
         self._store = store
         self._config = config
         self._take_roll = take_roll
-        self._here = here
+        self._bringer = bringer
         self._job = store.setting("bring-up", _Job) or _Job(Order("", False, RESUME_WITHIN), (), done=True)
+        self._waiting: str | None = None
         self._errand = Errand(self._work)
 
     @property
     def under_way(self) -> bool:
         return not self._job.done
+
+    @property
+    def unattended(self) -> bool:
+        return self._job.order.unattended
 
     def _keep(self, job: _Job) -> None:
         self._job = job
@@ -62,7 +70,7 @@ class BringUp:
         caller: str | None = None,
     ) -> None:
         """Brings up the whole fleet, or after a reboot `only` some. One that is under way is amended, and goes on."""
-        names = only or (*self._config.fleet.agents, *self._here.owed())
+        names = only or (*self._config.fleet.agents, *self._bringer.names())
         earlier = self._job if self.under_way else _Job(Order(os.urandom(8).hex(), False, RESUME_WITHIN), ())
         order = earlier.order
         timeout = order.timeout if timeout is None else timeout
@@ -98,6 +106,13 @@ class BringUp:
     def _settle(self, outcome: Outcome) -> None:
         self._keep(replace(self._job, outcomes=self._job.outcomes | {outcome.name: outcome}))
 
+    def summarize(self, status: FleetStatus) -> None:
+        if self.under_way and self._waiting:
+            status.problems.append(f"after its reboot, this machine is {self._waiting}; `remuster up` brings up all")
+
+    def _wait(self, text: str | None) -> None:
+        self._waiting = text
+
     def _tell(self, text: str) -> None:
         self._errand.send(Progress(text, len(self._job.outcomes), len(self._job.names)))
 
@@ -108,36 +123,38 @@ class BringUp:
         job, began, specs = self._job, processes.now(), self._config.fleet.agents
         leads = [name for name in job.names if name in specs and specs[name].role is Role.LEAD]
         for name in self._left(leads):
-            if outcome := await self._here.check(name, job.order):
+            if outcome := await self._bringer.check(name, job.order):
                 self._settle(outcome)
-        if not self._hold_behind(leads):
-            self._here.release_behind()
+        if not await self._hold_behind(leads):
+            await self._bringer.release_behind(job.order)
             self._tell("waiting for the leads' watch")
             blocks = (await self._take_roll(True)).blocked
             await asyncio.gather(*(self._bring(name, blocks) for name in self._left(leads)))
-        if not self._hold_behind(leads):  # A lead is also held if its own check, on resuming, fails.
+        if not await self._hold_behind(leads):  # A lead is also held if its own check, on resuming, fails.
             await self._bring_members()
         for name in leads:
             if self._job.outcomes[name].result == LISTENING:
                 self._tell(f"waiting for {name} to resume")
                 left = job.order.timeout - processes.now().since(began)
-                self._settle(await self._here.confirm(name, job.order, max(0, left)))
+                self._settle(await self._bringer.confirm(name, job.order, max(0, left)))
         self._keep(replace(self._job, done=True))
         await self._store.synced()
 
-    def _hold_behind(self, leads: list[str]) -> bool:
+    async def _hold_behind(self, leads: list[str]) -> bool:
         held = [name for name in leads if name in self._job.outcomes and self._job.outcomes[name].result == "held"]
         for name in self._left(self._job.names) if held else ():
-            self._settle(self._here.hold_behind(name, held))
+            self._settle(await self._bringer.hold_behind(name, held))
         return bool(held)
 
     async def _bring_members(self) -> None:
         order = self._job.order
-        plain = [name for name in self._left(self._job.names) if not self._here.must_resume(name, order)]
+        if order.unattended:
+            await self._bringer.await_other_leads(order, self._wait)
+        plain = [name for name in self._left(self._job.names) if not await self._bringer.must_resume(name, order)]
         await asyncio.gather(*(self._bring(name, []) for name in plain))
         for name in self._left(self._job.names):
             self._tell(f"bringing up {name}")
-            self._settle(await self._here.check(name, order) or await self._here.bring(name, order, []))
+            self._settle(await self._bringer.check(name, order) or await self._bringer.bring(name, order, []))
 
     async def _bring(self, name: str, blocks: list[Block]) -> None:
-        self._settle(await self._here.bring(name, self._job.order, blocks))
+        self._settle(await self._bringer.bring(name, self._job.order, blocks))

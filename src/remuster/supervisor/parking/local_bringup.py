@@ -5,17 +5,18 @@ import contextlib
 import zlib
 from collections.abc import Callable
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from remuster.api.lifecycle import Outcome
 from remuster.api.parking import Block
+from remuster.api.sites import Order
 from remuster.core import briefing, transitions
 from remuster.core.clock import span
 from remuster.core.record import Reason, Start
 from remuster.core.rollcall import BACK_TO_WORK, PARK
 from remuster.core.words import SUPERVISOR, Listening, Role
 from remuster.planning import folder, steps
+from remuster.supervisor.bus.listeners import Listeners
 from remuster.supervisor.bus.mail import Mail
 from remuster.supervisor.lifecycle import Lifecycle
 from remuster.supervisor.observer import Observer
@@ -27,16 +28,6 @@ from remuster.system import processes
 LISTENING = "listening"  # The result of a lead that has yet to resume.
 _ACCEPTED = "the operator has accepted a HEAD that may differ from it"
 _BY_A_LEAD = "a held lead holds everyone: "
-
-
-class Order(Struct, frozen=True, omit_defaults=True):
-    """`caller` is a lead that is inside `up`, and so cannot be waited for. An `unattended` one follows a reboot."""
-
-    id: str
-    fresh: bool
-    timeout: float
-    caller: str | None = None
-    unattended: bool = False
 
 
 def held_for(name: str, fault: str) -> str:
@@ -61,6 +52,7 @@ class LocalBringUp:
         trees: Trees,
         lifecycle: Lifecycle,
         mail: Mail,
+        listeners: Listeners,
     ) -> None:
         self._roster = roster
         self._observer = observer
@@ -68,11 +60,27 @@ class LocalBringUp:
         self._trees = trees
         self._lifecycle = lifecycle
         self._mail = mail
+        self._listeners = listeners
         self._notes: dict[str, tuple[str, ...]] = {}
 
-    def has_parked_agent_down(self) -> bool:
+    def is_parked(self) -> bool:
+        """Whether this machine's park has gone so far that an `up` is a bring-up."""
+        park = self._ledger.park
         down = (agent for agent in self._ledger.members() if not _is_running(agent))
-        return any(self._has_parked(agent) for agent in down)
+        return park.open and (park.cleared or park.ending or any(self._has_parked(agent) for agent in down))
+
+    def is_owed(self, name: str) -> bool:
+        """Whether the park has left anything to do for this agent."""
+        agent = self._roster.agents.get(name)
+        return agent is not None and (self._ledger.is_due(agent) or name in self.owed())
+
+    def leads_out(self) -> list[str]:
+        leads = [one for one in self._roster.leads() if self.is_owed(one.name) and (one.spec.command or one.found)]
+        return [one.name for one in leads if one.record.hold or one.name not in self._ledger.park.brought]
+
+    def leads_deaf(self) -> list[str]:
+        brought = [one for one in self._roster.leads() if one.name in self._ledger.park.brought]
+        return [one.name for one in brought if (one.found or not one.record.at_rest) and not self._listens(one)]
 
     def _has_parked(self, agent: Agent) -> bool:
         return agent.name in self._ledger.park.verified or not self._ledger.not_written(self._trees.root(agent))
@@ -203,7 +211,7 @@ class LocalBringUp:
         return self._verdict(agent, order, must_resume=True)
 
     def _listens(self, agent: Agent) -> bool:
-        return self._mail.listening(agent.name) is Listening.LIVE
+        return self._listeners.listening(agent.name) is Listening.LIVE
 
     def _has_resumed(self, agent: Agent) -> bool:
         return agent.name in self._ledger.park.resumed

@@ -1,27 +1,39 @@
 """This machine's part in a park: beginning it, stopping its agents, and calling it off."""
 
 from remuster.api.lifecycle import Outcome
-from remuster.core.rollcall import PARK
-from remuster.core.words import SUPERVISOR
+from remuster.core.rollcall import BACK_TO_WORK, PARK
+from remuster.core.words import EVERYONE, SUPERVISOR, Role
 from remuster.store.writer import Store
 from remuster.supervisor.bus.mail import Mail
 from remuster.supervisor.commands import Commands, leads_then_members
+from remuster.supervisor.journal import Journal
 from remuster.supervisor.lifecycle import Lifecycle, each
 from remuster.supervisor.parking.ledger import Ledger
+from remuster.supervisor.parking.local_roll import LocalRoll
 from remuster.supervisor.roster import Roster
 from remuster.supervisor.router import Call
 
 
 class LocalPark:
     def __init__(
-        self, store: Store, roster: Roster, ledger: Ledger, lifecycle: Lifecycle, commands: Commands, mail: Mail
+        self,
+        store: Store,
+        roster: Roster,
+        ledger: Ledger,
+        lifecycle: Lifecycle,
+        commands: Commands,
+        roll: LocalRoll,
+        mail: Mail,
+        journal: Journal,
     ) -> None:
         self._store = store
         self._roster = roster
         self._ledger = ledger
         self._lifecycle = lifecycle
         self._commands = commands
+        self._roll = roll
         self._mail = mail
+        self._journal = journal
 
     def joinable(self) -> str | None:
         """The id of a park that is still being called, and that another `park` goes on with."""
@@ -32,6 +44,21 @@ class LocalPark:
         if self.joinable() != park_id:
             self._ledger.begin(park_id)
 
+    async def ask(self, park: str, token: str) -> None:
+        """Everyone, or for a park that goes on, those that are unresolved.
+
+        Each machine asks its own, so that the start is on its disk before any of its agents hears of it.
+        """
+        await self._store.synced()
+        if park == token:
+            await self._mail.post(SUPERVISOR, EVERYONE, PARK, f"park:{token}", only_here=True)
+            self._journal.add("park-began", None, "a park began")
+            return
+        for entry in (await self._roll.take(False)).agents:
+            if entry.verdict != "parked":
+                self.note_clear(False)
+                await self._mail.post(SUPERVISOR, entry.name, PARK, f"park:{token}:{entry.name}")
+
     def is_cleared(self) -> bool:
         return self._ledger.park.cleared
 
@@ -39,20 +66,21 @@ class LocalPark:
         running = {agent.name for agent in self._roster.listed() if clear and not agent.record.at_rest}
         self._ledger.update(cleared=clear, running=self._ledger.park.running | running)
 
-    async def stop(self, call: Call) -> list[Outcome]:
-        """Members first and leads last."""
-        agents = self._roster.listed()
+    async def stop(self, call: Call, *, leads: bool) -> list[Outcome]:
+        """The leads, or the members."""
+        agents = [agent for agent in self._roster.listed() if (agent.spec.role is Role.LEAD) is leads]
         stopped = await self._commands.stop_all(call, None, agents)
         left = [agent.name for agent in agents if agent.found]
         return stopped + [Outcome(name, True, "skipped", f"{name} runs on, since a person started it") for name in left]
 
-    async def withdraw(self) -> None:
-        """So that an agent which has not read `PARK` yet never does."""
-        for agent in self._roster.listed():
-            await self._mail.withdraw(agent.name, SUPERVISOR, PARK)
-
     async def call_off(self, call: Call) -> list[Outcome]:
         """Starts again those that have been stopped since the park was clear."""
+        if not self._ledger.park.open:
+            return []
+        for agent in self._roster.listed():  # So that one which has not read `PARK` yet never does.
+            await self._mail.withdraw(agent.name, SUPERVISOR, PARK)
+        await self._mail.post(SUPERVISOR, EVERYONE, BACK_TO_WORK, f"off:{self._ledger.park.id}", only_here=True)
+        self._journal.add("park-cancelled", None, "the park was called off")
         owed = self._ledger.park.running
         down = [one for one in self._roster.listed() if one.name in owed and one.wanted and not one.found]
         groups = leads_then_members([one for one in down if not one.record.open_run or one.record.open_run.ending])

@@ -8,10 +8,11 @@ from remuster.core import roles
 from remuster.core.roles import Caller
 from remuster.core.words import Role
 from remuster.supervisor.commands import Commands
+from remuster.supervisor.parking.bringer import Bringer
 from remuster.supervisor.parking.bringup import BringUp, block_notes
 from remuster.supervisor.parking.ledger import Ledger
 from remuster.supervisor.parking.local_bringup import LocalBringUp
-from remuster.supervisor.parking.local_roll import TakeRoll
+from remuster.supervisor.parking.others import Others
 from remuster.supervisor.parking.parker import Parker, Wish, result_of
 from remuster.supervisor.roster import Agent, Roster
 from remuster.supervisor.router import Call, Handler, Router
@@ -27,15 +28,18 @@ class Orders:
         roster: Roster,
         commands: Commands,
         ledger: Ledger,
-        take_roll: TakeRoll,
+        others: Others,
         here: LocalBringUp,
+        bringer: Bringer,
         parker: Parker,
         bring_up: BringUp,
     ) -> None:
         self._roster = roster
         self._commands = commands
         self._ledger = ledger
-        self._take_roll = take_roll
+        self._others = others
+        self._take_roll = others.take_roll
+        self._bringer = bringer
         self._here = here
         self._parker = parker
         self._bring_up = bring_up
@@ -48,7 +52,7 @@ class Orders:
         router.around(Up, self._up)
         router.around(Down, self._down)
         router.around(Start, self._start)
-        router.around(Stop, self._stop)
+        router.around(Stop, self.stop)
 
     async def carry_on(self) -> None:
         """Takes up what the last supervisor left. It is done once, ahead of any launch and any order."""
@@ -96,9 +100,9 @@ class Orders:
 
     async def _cancel(self, call: Call) -> ParkResult:
         self._drop("it was cancelled")
-        if not self._ledger.park.open:
+        if not self._ledger.park.open and not any(one.park for one in await self._others.standings()):
             return result_of(await self._take_roll(True), True, "no park is under way")
-        started = outcomes(await self._parker.call_off(call, self._ledger.park.id))
+        started = outcomes(await self._parker.call_off(call))
         message = "the park is off, and the fleet is back at work" if started.ok else "the park is off; not all started"
         return result_of(await self._take_roll(True), started.ok, message, up=started if started.agents else None)
 
@@ -110,7 +114,8 @@ class Orders:
         caller = await call.caller()
         self._commands.admit_up(caller, request.env)
         for name in request.accept:
-            self._roster.get(name, "accept")
+            if not self._others.host_of(name):
+                self._roster.get(name, "accept")
         await self.carry_on()
         if not await self._is_parked():
             result: Outcomes = await plain(call, request)
@@ -119,17 +124,17 @@ class Orders:
             result.notes.extend(block_notes((await self._take_roll(True)).blocked))
             return result
         self._parker.drop("`remuster up` has brought the fleet up")
-        for name in request.accept:
-            self._here.accept(name)
+        await self._bringer.make_way(request.accept)
         self._bring_up.begin(None, fresh=request.fresh, timeout=request.timeout, caller=_lead(caller))
         return await self._bring_up.follow(call)
 
     async def _is_parked(self) -> bool:
         """While a park is still being called, `up` only starts those that are down, so that they can park."""
-        park = self._ledger.park
-        if self._bring_up.under_way or not park.open:
-            return self._bring_up.under_way
-        return park.cleared or park.ending or self._here.has_parked_agent_down() or (await self._take_roll(False)).clear
+        if self._bring_up.under_way or self._here.is_parked():
+            return True
+        standings = await self._others.standings()
+        called = self._ledger.park.open or any(one.park for one in standings)
+        return any(one.parked for one in standings) or (called and (await self._take_roll(False)).clear)
 
     async def _down(self, plain: Handler[Down], call: Call, request: Down) -> Outcomes:
         if (await call.caller()).commands_others:
@@ -145,7 +150,8 @@ class Orders:
             result.notes.append("the fleet is still parked: `remuster up` checks each tree and has its agent resume")
         return result
 
-    async def _stop(self, plain: Handler[Stop], call: Call, request: Stop) -> Outcomes:
+    async def stop(self, plain: Handler[Stop], call: Call, request: Stop) -> Outcomes:
+        """An agent that is stopped during a bring-up is left out of it."""
         if self._bring_up.under_way and (await call.caller()).commands_others:
             self._bring_up.drop("it was stopped", None if request.all else request.names)
         result: Outcomes = await plain(call, request)

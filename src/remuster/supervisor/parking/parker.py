@@ -12,7 +12,7 @@ from remuster.api.lifecycle import Outcome, Outcomes
 from remuster.api.parking import ParkResult, RollCall
 from remuster.core.clock import Stamp, span
 from remuster.core.errors import Refusal
-from remuster.core.rollcall import BACK_TO_WORK, FLEET_CLEAR, PARK, short
+from remuster.core.rollcall import FLEET_CLEAR, short
 from remuster.core.text import counted, one_line
 from remuster.core.words import EVERYONE, SUPERVISOR
 from remuster.store.writer import Store
@@ -21,7 +21,7 @@ from remuster.supervisor.journal import Journal
 from remuster.supervisor.parking.bringup import BringUp
 from remuster.supervisor.parking.errand import Errand
 from remuster.supervisor.parking.local_park import LocalPark
-from remuster.supervisor.parking.local_roll import TakeRoll
+from remuster.supervisor.parking.others import Others
 from remuster.supervisor.router import Call
 from remuster.system import processes
 
@@ -56,6 +56,7 @@ class _Job(Struct, frozen=True, omit_defaults=True):
     result: ParkResult | None = None
     why_dropped: str | None = None
     handed_over: bool = False
+    joined: frozenset[str] = frozenset()  # The other machines that have asked their agents.
 
 
 def result_of(
@@ -70,10 +71,11 @@ def _unresolved(roll: RollCall) -> list[str]:
 
 class Parker:
     def __init__(
-        self, store: Store, take_roll: TakeRoll, here: LocalPark, bring_up: BringUp, mail: Mail, journal: Journal
+        self, store: Store, here: LocalPark, others: Others, bring_up: BringUp, mail: Mail, journal: Journal
     ) -> None:
         self._store = store
-        self._take_roll = take_roll
+        self._take_roll = others.take_roll
+        self._others = others
         self._here = here
         self._bring_up = bring_up
         self._mail = mail
@@ -88,20 +90,21 @@ class Parker:
 
     async def begin(self, wish: Wish) -> None:
         """Takes over from a park that is under way. A wish that is known changes nothing."""
+        elsewhere = (one.park for one in await self._others.standings() if one.joinable)
         if self._job and self._job.wish.token == wish.token:
             return
         self._bring_up.drop("a new park has begun")
-        park = self._here.joinable() or wish.token
-        self._here.begin(park)
+        park = self._here.joinable() or next(elsewhere, None) or wish.token
+        if not self._others.have_all_agents:
+            self._here.begin(park)
         self._keep(_Job(wish, park, processes.now(), _Stage.ASK))
         self._errand.start()
         await self._store.synced()
 
-    async def call_off(self, call: Call, park: str) -> list[Outcome]:
-        await self._here.withdraw()
-        await self._mail.post(SUPERVISOR, EVERYONE, BACK_TO_WORK, f"off:{park}")
-        self._journal.add("park-cancelled", None, "the park was called off")
-        return await self._here.call_off(call)
+    async def call_off(self, call: Call) -> list[Outcome]:
+        """The machines with a lead go first."""
+        started = await self._others.call_off(with_leads=True)
+        return started + await self._here.call_off(call) + await self._others.call_off(with_leads=False)
 
     def carry_on(self) -> None:
         if self._job and self._job.stage is not _Stage.DONE:
@@ -130,10 +133,10 @@ class Parker:
         job = self._job
         assert job is not None
         if job.stage is _Stage.ASK:
-            await self._ask(job)
+            await self._here.ask(job.park, job.wish.token)
             job = self._keep(replace(job, stage=_Stage.WAIT))
         if job.stage is _Stage.WAIT:
-            roll = await self._wait(job)
+            job, roll = await self._wait(job)
             if not roll.clear:
                 return await self._give_up(job, roll)
             await self._declare_clear(job, roll)
@@ -144,28 +147,19 @@ class Parker:
             await self._stop(job)
         return await self._store.synced()
 
-    async def _ask(self, job: _Job) -> None:
-        await self._store.synced()  # The start is on disk before any agent hears of it.
-        token = job.wish.token
-        if job.park == token:
-            await self._mail.post(SUPERVISOR, EVERYONE, PARK, f"park:{token}")
-            self._journal.add("park-began", None, "a park began")
-            return
-        for name in _unresolved(await self._take_roll(False)):
-            self._here.note_clear(False)
-            await self._mail.post(SUPERVISOR, name, PARK, f"park:{token}:{name}")
-
-    async def _wait(self, job: _Job) -> RollCall:
+    async def _wait(self, job: _Job) -> tuple[_Job, RollCall]:
         """The roll that decides is never a quick one."""
         timeout = PARK_WITHIN if job.wish.timeout is None else job.wish.timeout
         told: dict[str, str | None] | None = None
         while True:
-            roll, late = await self._take_roll(True), processes.now().since(job.since) >= timeout
+            if (joined := await self._others.join(job.park, job.wish.token, job.joined)) != job.joined:
+                job = self._keep(replace(job, joined=joined))
+            roll, late = await self._take_roll(True, job.park), processes.now().since(job.since) >= timeout
             if roll.clear or late:
-                roll = await self._take_roll(False)
+                roll = await self._take_roll(False, job.park)
             self._tell(roll, told)
             if roll.clear or late:
-                return roll
+                return job, roll
             told = {entry.name: entry.reason for entry in roll.agents}
             await asyncio.sleep(_ROLL_EVERY)
 
@@ -193,15 +187,20 @@ class Parker:
         await self._finish(job, result_of(roll, False, message))
 
     async def _declare_clear(self, job: _Job, roll: RollCall) -> None:
-        if not self._here.is_cleared():
+        cleared = [one.cleared for one in await self._others.standings()]
+        if not all(cleared) or not (self._here.is_cleared() or self._others.have_all_agents):
             await self._mail.post(SUPERVISOR, EVERYONE, FLEET_CLEAR, f"clear:{job.wish.token}")
             message = f"the park is clear, with {counted(len(roll.agents), 'agent')} parked: it is safe to restart"
             self._journal.add("park-clear", None, message)
         self._here.note_clear(True)
+        await self._others.note_clear(job.park)
 
     async def _stop(self, job: _Job) -> None:
         await self._store.synced()
-        stopped = await self._here.stop(self._errand)
+        stopped = []
+        for leads in (False, True):
+            both = self._here.stop(self._errand, leads=leads), self._others.stop(job.park, leads=leads)
+            stopped += [outcome for outcomes in await asyncio.gather(*both) for outcome in outcomes]
         roll = await self._take_roll(False)  # An agent may have written to its tree as it ended.
         if left := [outcome.name for outcome in stopped if not outcome.ok]:
             message = f"all were parked, but these could not be stopped: {', '.join(left)}"
