@@ -99,7 +99,7 @@ def test_a_burst_is_spread_and_a_full_or_signed_out_account_is_passed_over(box, 
 
 def test_a_one_prompt_agent_that_ends_at_a_wall_spends_no_revive(box, claude):
     wall(claude, token("a"), "five_hour", HOUR)
-    agent = claude.agent("-p", "--settings", '{"disableAllHooks":true}', account=["a", "b"], prompt="the word is date")
+    agent = claude.agent("-p", account=["a", "b"], prompt="the word is date")
     box.fleet({"waits": agent | {"account": "a"}, "moves": agent | {"on_limit": "move"}}, accounts=two_accounts(claude))
     box.run("start", "moves", status=None)
     request = claude.mock.turn("moved to another account")
