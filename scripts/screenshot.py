@@ -55,6 +55,7 @@ def main(file: Path) -> None:
             if scene is SCENES[-1][1]:
                 time.sleep(max(0, began + WORK_FOR - time.monotonic()))
             print(*scene(stage), sep="\n")
+        stage.ask(object, "send", "web", "The preview can wait until Monday.")
         time.sleep(9)
         screen = dashboard(stage)
     finally:

@@ -63,11 +63,12 @@ def test_who_needs_a_person_comes_first_and_keys_act_only_after_asking(box, monk
     assert stored == []
 
 
-def test_500_agents_can_be_searched_and_looking_starts_and_writes_nothing(box, monkeypatch):
+def test_500_agents_can_be_scrolled_and_searched(box, monkeypatch):
     box.fleet({f"w{number:03}": SLEEP for number in range(500)})
+    box.run("start", "w000")
 
     async def script(viewer):
-        await viewer.sees("NOTHING IS SUPERVISING", "0 of 500 up", "1/500")
+        await viewer.sees("1 of 500 up", " 1/500")
         await viewer.press("end")
         await viewer.sees("500/500", "w499: why")
         await viewer.press("slash", *"w25", "enter", "down")
@@ -75,12 +76,25 @@ def test_500_agents_can_be_searched_and_looking_starts_and_writes_nothing(box, m
         assert len(viewer.app.view.table.rows) == 10
         await viewer.press("escape")
         await viewer.sees("252/500")
+
+    drive(monkeypatch, box.env, box.file, script)
+
+
+def test_looking_at_every_view_starts_no_supervisor_and_a_broken_file_is_shown(box, monkeypatch):
+    box.fleet({"api": SLEEP})
+
+    async def script(viewer):
+        await viewer.sees("NOTHING IS SUPERVISING", "0 of 1 up", "it has never run")
         for key, text in zip("23456", ("no Claude Code", "no accounts", "no mail", "no tasks", "no park"), strict=True):
             await viewer.press(key)
             await viewer.sees(text)
+        box.write(box.file, "name: shop\nagnets: {}\n")
+        await viewer.press("1")
+        await viewer.sees("agnets", "out of date")
 
     drive(monkeypatch, box.env, box.file, script)
     assert not (box.home / ".local/state/remuster/fleets").exists()
+    assert "agnets" in box.run("top", status=2).stderr
 
 
 @pytest.fixture
@@ -156,7 +170,7 @@ def test_two_dashboards_in_tmux_outlive_the_supervisor_and_one_attaches(box):
         until(there, 60, lambda: box.screen(name, "desk"))
 
     for name, variable in (("one", "NO_COLOR=1"), ("two", "COLORTERM=truecolor")):
-        command = sh(f'env {variable} "$0" top; echo "status $?"; exec sleep 1000')
+        command = sh(f'env {variable} "$0" top; echo "left with $?"; exec sleep 1000')
         box.tmux("new-session", "-d", "-x", "80", "-y", "24", "-s", name, "-n", name, *command, REMUSTER, socket="desk")
     for name in ("one", "two"):
         sees(name, "1 of 1 up", "hello from api")
@@ -188,4 +202,4 @@ def test_two_dashboards_in_tmux_outlive_the_supervisor_and_one_attaches(box):
     sees("one", "q quit", but="stopping")
     for name in ("one", "two"):
         keys(name, "q")
-        sees(name, "status 0")
+        sees(name, "left with 0")

@@ -37,9 +37,9 @@ def test_the_demo_runs_the_main_job_and_touches_nothing_of_the_users(box):
 
 
 def test_on_a_terminal_the_demo_offers_the_dashboard(box):
-    command = sh('"$0" demo; echo "status $?"; exec sleep 1000')
+    command = sh('"$0" demo; echo "left with $?"; exec sleep 1000')
     box.tmux("new-session", "-d", "-x", "100", "-y", "40", "-n", "demo", *command, REMUSTER, socket="desk")
-    for text, key in (("[Y/n]", "Enter"), ("2 need you", "q"), ("status 0", "")):
+    for text, key in (("[Y/n]", "Enter"), ("2 need you", "q"), ("left with 0", "")):
         until(lambda text=text: text in box.screen("demo", "desk"), 90, lambda: box.screen("demo", "desk"))
         box.tmux("send-keys", "-t", box.pane("demo", "desk"), key, socket="desk")
     assert leftovers(box) == []

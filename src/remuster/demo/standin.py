@@ -159,7 +159,7 @@ class StandIn:
             file.write(f"{subject}\n")
         git.ask(".", "commit", "-qam", subject)
         commit = git.ask(".", "rev-parse", "--short", "HEAD")
-        _say("●", _GREEN, f"Commit {commit}  {subject}")
+        _say("●", _GREEN, f"Commit {commit}: {subject}")
         return commit
 
 

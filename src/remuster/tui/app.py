@@ -47,6 +47,7 @@ class Dashboard(App[None]):
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"  # Only for its use of the terminal's own colours: the style sheet sets every one.
         self._client = client
+        self._begun = False
         self._left = threading.Event()
         self.errands = Errands(client, lambda: self._look_again(every_kind=True))
         self.fleet = FleetView(client, self.errands)
@@ -66,7 +67,6 @@ class Dashboard(App[None]):
 
     def on_mount(self) -> None:
         self.action_open(0)
-        in_background(self._listen)
 
     def on_unmount(self) -> None:
         self._left.set()
@@ -91,6 +91,12 @@ class Dashboard(App[None]):
             self.view.look_again()
 
     def on_view_changed(self) -> None:
+        if not self._begun:  # Only now, so that nothing competes with the first rows.
+            self._begun = True
+            in_background(self._listen)
+            for view in self.views[1:]:
+                if view.every_hidden:
+                    view.look_again()
         self._alarm.display = self.fleet.answer is not None and self.fleet.answer.supervisor is None
         self._tabs.refresh()
 

@@ -118,8 +118,6 @@ class View(Vertical, Generic[A, R]):
 
     def on_mount(self) -> None:
         self._main = self.feed(self.look, self._show, lambda: self.every if self.active else self.every_hidden)
-        if self.every_hidden:
-            self._main.wake()
 
     def on_unmount(self) -> None:
         for feed in self._feeds:
@@ -143,8 +141,8 @@ class View(Vertical, Generic[A, R]):
             self.failure, self.answer = None, answer
         notices = [] if self.answer is None else self.notices(self.answer)
         if self.failure:
-            stale = "" if self.answer is None else " (what is below is out of date)"
-            notices.insert(0, ink.line((f"! {self.failure.message}{stale}", ink.BAD)))
+            stale = "" if self.answer is None else "what is below is out of date: "
+            notices.insert(0, ink.line((f"! {stale}{self.failure.message}", ink.BAD)))
         self._banner.put(ink.lines(notices))
         self._fill()
         self.post_message(self.Changed())
