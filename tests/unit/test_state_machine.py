@@ -1,5 +1,6 @@
 """Drives `core` as the reviver does, through any order of requests, deaths, reboots and clock changes."""
 
+import contextlib
 import itertools
 
 from hypothesis import settings
@@ -8,13 +9,19 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from msgspec import json
 from msgspec.structs import replace
 
-from remuster.core import endings, transitions
+from remuster.core import endings, parkfile, rollcall, tasks, transitions
 from remuster.core.clock import Stamp
 from remuster.core.endings import Ending
+from remuster.core.errors import Refusal
 from remuster.core.fleet import Budget
+from remuster.core.parkfile import ParkFile
 from remuster.core.process import Proc
 from remuster.core.record import Reason, Record, Run, Start
+from remuster.core.roles import Caller
+from remuster.core.rollcall import Tree
+from remuster.core.tasks import Task
 from remuster.core.transitions import Presence, Step
+from remuster.core.words import Role
 
 BUDGET = Budget(3, 600)
 DEATHS = {
@@ -158,3 +165,54 @@ class OneAgent(RuleBasedStateMachine):
 
 TestOneAgent = OneAgent.TestCase
 TestOneAgent.settings = settings(max_examples=300, stateful_step_count=40)
+
+
+class BoardAndRoll(RuleBasedStateMachine):
+    """Agents claim a task and park in any order, with honest and invented shas, while their trees go on changing."""
+
+    names = st.sampled_from(["a", "b", "c"])
+
+    def __init__(self):
+        super().__init__()
+        self.task, self.believe_they_hold = Task(1, "the work", "operator", 0, 0), set()
+        self.commits = (f"{number:040x}" for number in itertools.count(1))
+        self.trees = {name: Tree(next(self.commits), "main") for name in "abc"}
+        self.files, self.truly_parked = {}, {}
+
+    @rule(name=names, releases=st.booleans())
+    def claims_or_releases(self, name, releases):
+        caller = Caller(name, Role.MEMBER)
+        with contextlib.suppress(Refusal):
+            self.task = tasks.release(self.task, caller, 0) if releases else tasks.claim(self.task, caller, None, 0)
+            (self.believe_they_hold.discard if releases else self.believe_they_hold.add)(name)
+
+    @rule(name=names, change=st.sampled_from(["commit", "edit", "merge", "switch", "tidy"]))
+    def works(self, name, change):
+        tree = self.trees[name]
+        self.trees[name] = {
+            "commit": Tree(next(self.commits), tree.branch),
+            "edit": replace(tree, dirty=("file",)),
+            "merge": replace(tree, midway="merge"),
+            "switch": replace(tree, branch="side" if tree.branch == "main" else "main"),
+            "tidy": Tree(tree.sha, tree.branch),
+        }[change]
+
+    @rule(name=names, sha=st.sampled_from(["true", "true", "short", "invented"]))
+    def writes_its_file(self, name, sha):
+        tree = self.trees[name]
+        said = {"true": tree.sha, "short": tree.sha[:7], "invented": "f" * 40}[sha]
+        self.files[name] = parkfile.render(ParkFile(name, said, tree.branch, "0", "0", "none", "Go on.", "now"))
+        self.truly_parked[name] = Tree(tree.sha, tree.branch) if sha == "true" else None
+
+    @invariant()
+    def a_task_has_one_holder(self):
+        assert self.believe_they_hold == {self.task.agent} - {None}
+
+    @invariant()
+    def only_a_true_file_over_an_unchanged_tree_counts_toward_clear(self):
+        for name, text in self.files.items():
+            counts = rollcall.unresolved(parkfile.parse(text), self.trees[name]) is None
+            assert counts == (self.truly_parked[name] == self.trees[name])
+
+
+TestBoardAndRoll = BoardAndRoll.TestCase

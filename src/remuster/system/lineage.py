@@ -32,6 +32,7 @@ class Lineage:
     def __init__(self, spared: Callable[[ProcInfo], bool]) -> None:
         self._spared = spared
         self._seen: set[int] = set()
+        self._by_run: dict[str, list[Proc]] = {}
         self._owners: dict[int, tuple[Proc, str]] = {}
 
     def look(self, roots: Mapping[Proc, str]) -> None:
@@ -49,9 +50,12 @@ class Lineage:
                 parent = _row(row.parent) if owner else None
                 if owner and parent and parent.proc == owner[0] and not self._spared(parent):
                     owners[row.proc.pid] = (row.proc, owner[1])
+            self._by_run = {}
+            for proc, run in owners.values():
+                self._by_run.setdefault(run, []).append(proc)
 
     def of(self, run: str) -> list[Proc]:
-        return [proc for proc, owner in self._owners.values() if owner == run]
+        return self._by_run.get(run, [])
 
 
 def _row(pid: int) -> ProcInfo | None:
