@@ -178,3 +178,21 @@ def test_print_mode_runs_to_its_end(box, claude):
     box.run("up")
     assert box.wait("job", state="stopped")["last_exit"]["cause"] == "exited"
     assert len(claude.mock.turns("just this")) == 1
+
+
+def test_continue_in_one_directory_gives_its_conversation_to_one_agent_only(box, claude):
+    box.exec(["claude", "-p", "from before"], env=claude.agent()["env"])
+    (transcript,) = claude.config_dir.glob("projects/*/*.jsonl")
+    box.fleet({"one": claude.agent("--continue"), "two": claude.agent("-c"), "named": claude.agent("--resume", "x")})
+    done = box.run("up", status=1)
+    assert [row["conversation"] for row in box.json("status", "--running")["agents"]] == [transcript.stem]
+    assert "give --resume the conversation's id" in done.stderr
+
+
+def test_a_menu_that_is_open_at_a_crash_is_no_turn_to_continue(box, claude):
+    box.fleet({"api": claude.agent()})
+    box.run("up")
+    converse(box, claude, "api", "hello")
+    box.type("api", "/config")
+    box.kill(pid := box.wait("api", activity="waiting")["pid"])
+    assert "--" not in psutil.Process(box.revived("api", pid)["pid"]).cmdline()

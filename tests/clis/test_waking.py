@@ -52,11 +52,12 @@ def test_a_subagent_and_a_nested_cli_may_send_and_cannot_take_their_parents_mail
     shell = "remuster whoami --json >{0}; remuster receive --json >>{0}; remuster send operator 'from {0}'"
     steps = {
         "BEGIN": tool("Agent", description="help", prompt="SUBAGENT", subagent_type="general-purpose"),
-        "SUBAGENT": tool("mcp__remuster__receive"),
+        "SUBAGENT": tool("Bash", command="echo LOOKED"),
+        "LOOKED": tool("mcp__remuster__receive"),
         "not-permitted": tool("Bash", command=shell.format("subagent")),
         "NEST": tool("Bash", command="claude -p INNER --permission-mode manual --allowedTools Bash"),
         "INNER": tool("Bash", command=shell.format("nested")),
-        "OWN": tool("Bash", command="remuster whoami --json >own"),
+        "OWN": tool("Bash", command="echo LOOKED >/dev/null; remuster whoami --json >own"),
     }
     claude.mock.script = lambda request: next((steps[key] for key in steps if key in request.text), "nothing")
     box.fleet({"api": claude.agent("--allowedTools", "Bash")})

@@ -94,3 +94,13 @@ def test_leads_command_others_and_a_member_only_itself(box):
     assert not alive(web)
     box.as_agent("api", "remuster stop api", wait=False)
     assert box.wait("api", state="stopped")["last_exit"]["cause"] == "stopped"
+
+
+def test_a_launched_lead_keeps_its_role_through_a_restart_and_a_crash_despite_a_rival(box):
+    box.fleet(leaders={"opus": {"tab": "lead", "command": SLEEP}})
+    box.run("up")
+    open_tab(box, "lead", "rival")
+    assert box.json("restart", "opus")["agents"][0]["result"] == "restarted"
+    box.kill(pid := box.agent("opus")["pid"])
+    assert box.revived("opus", pid)["revives"]["used"] == 1
+    assert whoami(box, "rival")[0] == "operator"

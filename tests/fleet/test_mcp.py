@@ -32,12 +32,15 @@ def test_the_sdks_client_uses_the_tools_and_goes_on_across_a_supervisors_death(b
             for text in ("one", "two"):
                 await call("send", to="operator", text=text)
             assert (await call("receive", limit=1))["remaining_pending"] == 1
+            for _ in range(2):
+                await call("send", to="operator", text="x" * 16382)
             assert (await call("send", to="nobody", text="x"))["error"]["code"] == "unknown-agent"
             assert (await call("send", to="api"))["error"]["code"] == "usage"
             assert (await call("task_claim", id=(await call("task_add", title="t"))["id"]))["agent"] == "operator"
 
             box.kill_supervisor()
             assert [message["text"] for message in (await call("receive"))["messages"]] == ["two"]
+            assert (await call("receive"))["remaining_pending"] == 1  # A page is kept short enough for a model.
             assert (await call("status"))["agents"][0]["pid"] == pid
             await call("stop", name="api")
 

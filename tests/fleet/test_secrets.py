@@ -90,13 +90,19 @@ def test_a_required_secret_is_insisted_on_and_one_that_worked_before_is_waited_f
 
 
 def test_what_only_the_dead_supervisor_remembered_comes_back_from_the_keeper(box):
-    box.fleet({"api": {"command": SLEEP, "pass_env": ["PASSED"], "secrets": {"TOKEN": {"env": "MINE"}}}})
+    box.fleet({"api": {"command": box.obedient(), "pass_env": ["PASSED"], "secrets": {"TOKEN": {"env": "MINE"}}}})
     box.run("up", env={"PASSED": "p", "MINE": CANARY})
     before, pid = environment(box, "api"), box.agent("api")["pid"]
     box.kill_supervisor()
     box.kill(pid)
+    pid = box.revived("api", pid)["pid"]
+    assert environment(box, "api") == before
+    box.kill_supervisor()
+    box.as_agent("api", "remuster restart api", wait=False)
     box.revived("api", pid)
     assert environment(box, "api") == before
+    box.run("restart", "api", env={"PASSED": "new"})
+    assert (environment(box, "api")["PASSED"], "TOKEN" in environment(box, "api")) == ("new", False)
 
 
 def test_stderr_is_counted_exactly_and_counting_can_be_turned_off(box):

@@ -128,3 +128,20 @@ def test_panes_are_refused_clearly_near_the_file_limit(box):
     assert "near its limit of 40 open files" in done.stderr
     assert 0 < len(box.json("status", "--running")["agents"]) < 10
     assert box.tmux("list-sessions")
+
+
+def test_on_a_full_disk_sends_and_starts_are_refused_and_an_ending_is_still_recorded(machine):
+    disk = machine.home / ".local/state"
+    disk.mkdir(parents=True)
+    machine.exec(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk])
+    machine.fleet({"api": SLEEP, "web": SLEEP})
+    machine.run("start", "api")
+    pid = machine.agent("api")["pid"]
+    machine.exec(sh(f"cat /dev/zero >{disk}/filler"), status=1)
+    assert machine.json("send", "api", "refused", status=1)["error"]["code"] == "cannot-write"
+    assert "Is the disk full?" in machine.run("start", "web", status=1).stderr
+    machine.kill(pid, signal.SIGTERM)
+    machine.wait("api", state="reviving")
+    machine.exec(["rm", disk / "filler"])
+    assert machine.revived("api", pid)["last_exit"]["cause"] == "killed"
+    assert machine.json("mail") == {"messages": []}

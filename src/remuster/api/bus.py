@@ -51,8 +51,11 @@ class Offer(Struct, frozen=True):
 
 
 class Receive(Request[Offer], frozen=True, tag="receive"):
+    """With `most_text`, a page ends before its texts pass that many characters, but has at least one message."""
+
     repeatable = True
     limit: int = PAGE
+    most_text: int | None = None
 
 
 class Confirm(Request[None], frozen=True, tag="receive.confirm"):

@@ -193,12 +193,12 @@ class Keeper:
         """Tells the supervisor, and starts one if it died. `inherited` is what only the dead one remembered."""
         deadline = time.monotonic() + _REPORT_WITHIN
         next_start = 0.0
-        while not self.dismissed and time.monotonic() < deadline:
+        while time.monotonic() < deadline:
             try:
                 wire.ask(self.home, "keeper.ended", 5, run=self.run, inherited=inherited)
                 return True
             except (OSError, ValueError):
-                if not os.path.exists(os.path.join(self.home, "supervised")):
+                if self.dismissed or not os.path.exists(os.path.join(self.home, "supervised")):
                     break
             if time.monotonic() >= next_start:
                 # A keeper that was itself told to end may be watching a shutdown, so it gives that time to finish.

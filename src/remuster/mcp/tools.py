@@ -101,7 +101,7 @@ TOOLS: tuple[Tool[Any], ...] = (
         "receive",
         "Read your next page of mail. Call it again until remaining_pending is 0.",
         Paging,
-        lambda a: bus.Receive(a.limit),
+        lambda a: bus.Receive(a.limit, bus.LONGEST_TEXT),  # A CLI withholds a long result from its model.
     ),
     Tool("task_list", "The tasks that are not done, and who holds each.", Arguments, lambda _: board.ListTasks(True)),
     Tool("task_add", "Put a task on the board.", Title, lambda a: board.AddTask(a.title)),

@@ -40,8 +40,10 @@ class Callers:
     def note_tool_call(self, agent: str, mark: str, *, by_subagent: bool) -> None:
         """`mark` is the call's id, or a shell command. Only the hook before a call says that a subagent makes it."""
         key = (agent, _squeezed(mark))
-        self._subagent_calls.pop(key, None)
-        if by_subagent and key[1]:
+        if not by_subagent:  # A shell is known by how its command begins, so a shorter mark would fit this one too.
+            for fitting in [old for old in self._subagent_calls if old[0] == agent and key[1].startswith(old[1])]:
+                del self._subagent_calls[fitting]
+        elif key[1]:
             self._subagent_calls[key] = None
             if len(self._subagent_calls) > _TOOL_CALLS_KEPT:
                 self._subagent_calls.popitem(last=False)

@@ -80,7 +80,7 @@ class Commands:
         if env is not None and caller.role is Role.OPERATOR:
             self._environments.take(env, for_next_boot=for_next_boot)
             for agent in agents:
-                self._environments.forget(agent.name)
+                self._environments.renew(agent.name)
 
     async def _chosen(self, call: Call, verb: str, names: Sequence[str], everyone: bool) -> tuple[Caller, list[Agent]]:
         caller = await call.caller()

@@ -26,6 +26,7 @@ class Environments:
         self._store = store
         self._config = config
         self._inherited: dict[str, Environment] = {}
+        self._renewed: set[str] = set()
         own = environment.without_markers(os.environ)
         saved = store.setting("environment", _Saved)
         self._has_saved = saved is not None
@@ -54,8 +55,15 @@ class Environments:
 
     def remember(self, agent: str, inherited: Environment) -> None:
         self._inherited[agent] = inherited
+        self._renewed.discard(agent)
 
-    def forget(self, agent: str) -> None:
+    def handed_back(self, agent: str, inherited: Environment) -> None:
+        if agent not in self._renewed:
+            self._inherited[agent] = inherited
+
+    def renew(self, agent: str) -> None:
+        """Its next start is from the environment that the operator has just given."""
+        self._renewed.add(agent)
         self._inherited.pop(agent, None)
 
     def source(self, agent: str) -> Environment:

@@ -111,6 +111,8 @@ class Launcher:
     async def _launch(self, agent: Agent) -> None:
         for step in self.before:
             await step(agent)
+        if self._store.trouble:  # No keeper would be given its launch.
+            await self._store.synced()
         start, spec = agent.record.start, agent.spec
         if start is None or transitions.wait_left(start, processes.now()) > 0:
             return
@@ -237,8 +239,7 @@ class Launcher:
         self._agents_by_run.pop(request.run, None)
         run = agent.record.open_run if agent else None
         if agent and run and run.keeper and run.keeper.pid == call.pid:
-            if not run.ending:
-                self._environments.remember(agent.name, request.inherited)
+            self._environments.handed_back(agent.name, request.inherited)
             self._observer.reported(agent, request.run)
 
     def clear_stale_files(self) -> None:

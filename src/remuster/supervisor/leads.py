@@ -11,7 +11,7 @@ from remuster.core import leads
 from remuster.core.fleet import PLAIN
 from remuster.core.leads import Seat
 from remuster.core.process import Proc
-from remuster.core.record import Conversation
+from remuster.core.record import Conversation, Reason
 from remuster.core.words import Role
 from remuster.store.writer import Store
 from remuster.supervisor.config import Config
@@ -49,7 +49,7 @@ class Leads:
         agents = self._roster.agents.values()
         records = [agent.record for agent in agents]
         owners = {pane: one.name for one in records for pane in (one.pane, one.open_run and one.open_run.pane) if pane}
-        running = frozenset(agent.name for agent in leaders if agent.record.open_run)
+        running = frozenset(agent.name for agent in leaders if self._holds_seat(agent))
         earlier = self._incumbents.windows if self._incumbents.server == self._panes.server else {}
         tabs = {agent.name: agent.spec.tab for agent in leaders}
         before, self._seats = self._seats, leads.seats(tabs, self._panes.by_ref.values(), owners, running, earlier)
@@ -63,6 +63,12 @@ class Leads:
                 self._journal.add("lead-conflict", agent.name, _conflict(agent, seat))
             if seat or agent.found:
                 self._seat(agent, self._occupant(seat) if seat and agent.name not in running else None)
+
+    def _holds_seat(self, agent: Agent) -> bool:
+        """A launched lead keeps its role between two runs, for as long as its pane is there to come back to."""
+        record = agent.record
+        returning = record.start is not None and record.start.reason is not Reason.ASKED
+        return record.open_run is not None or (returning and record.pane in self._panes.by_ref)
 
     def _seat(self, agent: Agent, found: Present | None) -> None:
         if found == agent.found:

@@ -102,7 +102,8 @@ class Claude(Cli):
         noted_pid, noted = records.noted(notes)
         record = records.left_by(live.config_dir, live.proc, noted_pid)
         conversation = record.session_id if record else noted or live.conversation
-        if record and record.status in _ACTIVITY:
+        # A dialog may be a question in a turn, or a menu that a person opened between two.
+        if record and record.status in _ACTIVITY and record.waiting_for != "dialog open":
             return Remains(conversation, mid_turn=record.status in ("busy", "waiting"), record_left=True)
         try:
             path = self.transcript(live.config_dir, conversation) if conversation else None

@@ -12,6 +12,7 @@ from remuster.core.errors import Refusal
 from remuster.harnesses import arguments
 from remuster.harnesses.arguments import Argument
 from remuster.harnesses.base import PLUGIN, UUID, Launch, Order
+from remuster.harnesses.claude import transcripts
 
 SWITCHES = frozenset(
     shlex.split(
@@ -41,17 +42,18 @@ def launch(order: Order, program_at: int | None) -> Launch:
     own_prompt = [word for one in given if not one.flag for word in one.words] + after_dashes
 
     conversation: str | None
+    users = _users_choice(chosen, order) if order.first else None
     if order.resumable:
         conversation, choice, own_prompt = order.conversation, ["--resume", str(order.conversation)], []
-    elif order.first and chosen:
-        conversation, choice = _named(chosen), arguments.joined(chosen)
+    elif users:
+        conversation, choice = users
     else:
         conversation = order.conversation if order.conversation and not _blocked(order) else str(uuid.uuid4())
         choice = ["--session-id", conversation]
 
     settings_file = str(order.home.runs / f"{order.run}.settings.json")
     settings = _settings(order, _users_settings(given, order.spec.workdir))
-    goes_on = order.first and any(one.flag != "--session-id" for one in chosen)
+    goes_on = users is not None and choice[0] != "--session-id"
     message = "\n\n".join(filter(None, [*own_prompt, order.opening if goes_on else order.message]))
     relay = {"type": "stdio", "command": str(order.home.libexec / "relay"), "alwaysLoad": True}
     argv = (
@@ -73,12 +75,26 @@ def _wrapper_length(command: tuple[str, ...]) -> int:
     return next(long_options, len(command))
 
 
-def _named(chosen: list[Argument]) -> str | None:
-    """The conversation that the user's own flags settle on, where they name it."""
+def _users_choice(chosen: list[Argument], order: Order) -> tuple[str | None, list[str]] | None:
+    """The conversation that the user's own flags mean, and the flags that open it. None if they mean a new one.
+
+    It is settled here, by id, so that it can be checked for another holder before the CLI opens it.
+    """
     values = {argument.flag: argument.value for argument in chosen}
-    resumed = None if "--fork-session" in values else values.get("--resume") or values.get("-r")
-    named = values.get("--session-id") or resumed
-    return named if named and re.fullmatch(UUID, named) else None
+    own_id = values.get("--session-id")
+    if "--fork-session" in values:
+        return own_id, arguments.joined(chosen)
+    if own_id:
+        return own_id, ["--resume" if transcripts.find(order.config_dir, own_id) else "--session-id", own_id]
+    if values.keys() & {"-c", "--continue"}:
+        latest = transcripts.latest_in(order.config_dir, order.spec.workdir)
+        return (latest, ["--resume", latest]) if latest else None
+    if not values:
+        return None
+    if not (named := re.search(rf"({UUID})(\.jsonl)?$", values.get("--resume") or values.get("-r") or "")):
+        advice = "give --resume the conversation's id, which `remuster sessions` shows"
+        raise Refusal("bad-command", f"it cannot be told which conversation {chosen[0].flag} would open; {advice}")
+    return named[1], arguments.joined(chosen)
 
 
 def _blocked(order: Order) -> bool:

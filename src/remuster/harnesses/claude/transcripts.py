@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -70,6 +71,15 @@ def find(config_dir: str, conversation: str) -> Path | None:
         _found.clear()
     _found[config_dir, conversation] = path
     return path
+
+
+def latest_in(config_dir: str, directory: str) -> str | None:
+    """The conversation that `--continue` would take up in this directory."""
+    units = os.path.realpath(directory).encode("utf-16-le", "replace")
+    name = re.sub("[^A-Za-z0-9]", "-", "".join(map(chr, memoryview(units).cast("H"))))
+    paths = Path(config_dir, "projects").glob(f"{name if len(name) <= 200 else name[:200] + '-*'}/*.jsonl")
+    latest = max((path for path in paths if _size(path)), key=lambda path: path.stat().st_mtime, default=None)
+    return latest.stem if latest else None
 
 
 def _size(path: Path) -> int:

@@ -1,6 +1,7 @@
 """Where callers send and collect their mail."""
 
 import asyncio
+import itertools
 import time
 
 from remuster.api.bus import (
@@ -80,6 +81,9 @@ class Desk:
         while (lease := self._leases.get(owner)) and not lease[0].gone and time.monotonic() < lease[1]:
             await self._mail.pulse(owner).next(0.05)
         stored, box = self._mail.page(owner, min(request.limit, LARGEST_PAGE)), self._mail.box(owner)
+        if request.most_text:
+            sizes = itertools.accumulate(len(message.text) for message in stored)
+            stored = stored[: max(1, sum(size <= request.most_text for size in sizes))]
         if stored:
             self._leases[owner] = (call, time.monotonic() + _LEASE)
         return Offer(Page([_shown(one) for one in stored], box.unread - len(stored)), box.cursor + len(stored))
