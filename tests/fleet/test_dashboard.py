@@ -2,6 +2,7 @@ import signal
 import subprocess
 
 import pytest
+from textual.events import Paste
 
 from remuster.api.looking import FleetStatus
 from remuster.demo import story
@@ -63,7 +64,7 @@ def test_who_needs_a_person_comes_first_and_keys_act_only_after_asking(box, monk
     assert stored == []
 
 
-def test_500_agents_can_be_scrolled_and_searched(box, monkeypatch):
+def test_500_agents_can_be_searched_clicked_and_mailed(box, monkeypatch):
     box.fleet({f"w{number:03}": SLEEP for number in range(500)})
     box.run("start", "w000")
 
@@ -76,6 +77,25 @@ def test_500_agents_can_be_scrolled_and_searched(box, monkeypatch):
         assert len(viewer.app.view.table.rows) == 10
         await viewer.press("escape")
         await viewer.sees("252/500")
+        await viewer.press("g")
+        await viewer.pilot.click(viewer.app.view.table, offset=(4, 3))
+        await viewer.sees("w002: why", "LAST ")
+        span = viewer.line("LAST")
+        await viewer.press("z")
+        await viewer.until(lambda: viewer.line("LAST") != span)
+
+        await viewer.press("tab", "tab", "tab", "W")
+        viewer.app.post_message(Paste("two\nlines"))
+        await viewer.sees("two lines")
+        await viewer.press("tab", "enter")
+        await viewer.sees("sent to all", "#1 from operator to all")
+        await viewer.press("i")
+        await viewer.sees("esc close")
+        await viewer.press("escape", "w")
+        await viewer.sees("Mail to all")
+        await viewer.press("escape")
+        await viewer.pilot.click("Tabs", offset=(10, 0))
+        await viewer.sees("w002: why")
 
     drive(monkeypatch, box.env, box.file, script)
 
