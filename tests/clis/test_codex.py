@@ -1,4 +1,5 @@
 import json
+import signal
 
 from tests.rig.box import until
 
@@ -66,3 +67,30 @@ def test_a_trust_dialog_is_waiting_and_a_new_conversation_is_followed(box, codex
     converse(box, codex, "second")
     box.run("restart", "api")
     assert box.agent("api")["conversation"] == second
+
+
+def test_a_subagent_is_ephemeral_and_its_thread_is_never_taken_for_the_conversation(box, codex):
+    def shell(name):
+        command = f"echo FINISHED; (remuster whoami; remuster receive --json) >{name}.part; mv {name}.part {name}"
+        return f"@tool exec_command {json.dumps({'cmd': command})}"
+
+    steps = {
+        "FINISHED": "nothing",
+        "BEGIN": '@tool multi_agent_v1.spawn_agent {"message": "SUBWORK"}',
+        "SUBWORK": "@tool mcp__remuster.whoami {}",
+        "ephemeral": shell("subagent"),
+        "OWN": shell("own"),
+    }
+    codex.mock.script = lambda request: next((steps[key] for key in steps if key in request.text), "nothing")
+    box.fleet({"api": codex.agent("--dangerously-bypass-approvals-and-sandbox", prompt="BEGIN")})
+    box.run("up")
+    assert box.read("subagent").startswith('api (ephemeral)\n{"error":{"code":"not-permitted"')
+    before, server = box.wait("api", activity="idle"), int(box.tmux("display", "-p", "#{pid}"))
+    box.kill(server, signal.SIGSTOP)
+    until(lambda: box.json("status")["problems"])
+    assert box.agent("api")["conversation"] == before["conversation"]
+    box.kill(before["pid"])
+    box.kill(server, signal.SIGCONT)
+    assert box.revived("api", before["pid"], activity="idle")["conversation"] == before["conversation"]
+    box.type("api", "OWN")
+    assert box.read("own").startswith("api (member)")

@@ -14,12 +14,14 @@ class Request(Struct, Generic[R], frozen=True, kw_only=True, tag_field="op"):
     """`R` is the result.
 
     A request that only `looks` never starts a supervisor, and is answered without one. One that is `repeatable` is
-    made again if the supervisor dies before it answers.
+    made again if the supervisor dies before it answers. `thread` is the Codex thread whose shell makes the request, if
+    that is a subagent's: nothing else shows it, and it can only take rights away.
     """
 
     looks: ClassVar[bool] = False
     repeatable: ClassVar[bool] = False
     v: int = VERSION
+    thread: str | None = None
 
 
 @functools.cache

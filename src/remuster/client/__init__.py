@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from remuster.api.base import Progress, Reply, Request, result_type
 from remuster.core import environment
@@ -31,6 +32,11 @@ class SupervisorLost(Refusal):
 
 def own_environment() -> dict[str, str]:
     return environment.without_markers(os.environ)
+
+
+def _signed(request: Request[R]) -> Request[R]:
+    thread = os.environ.get("CODEX_THREAD_ID")
+    return replace(request, thread=thread) if thread != os.environ.get("CODEX_SESSION_ID", thread) else request
 
 
 class Client:
@@ -69,7 +75,7 @@ class Client:
             if connection is None:
                 from remuster.supervisor.unsupervised import answer
 
-                return answer(self.home(), request)
+                return answer(self.home(), _signed(request))
             try:
                 return exchange(connection, request, on_progress)
             except SupervisorLost:
@@ -101,7 +107,7 @@ class Client:
 def replies(connection: Connection, request: Request[Any]) -> Iterator[Reply]:
     """Each item, and then the result. Raises Refusal."""
     try:
-        connection.send(msgspec.json.encode(request))
+        connection.send(msgspec.json.encode(_signed(request)))
     except UnicodeEncodeError:
         raise Refusal("usage", "cannot use text that is not valid UTF-8") from None
     except OSError:

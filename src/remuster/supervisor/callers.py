@@ -51,14 +51,18 @@ class Callers:
     def is_subagent_call(self, agent: str, call_id: str) -> bool:
         return (agent, _squeezed(call_id)) in self._subagent_calls
 
-    async def identify(self, ancestry: Sequence[ProcInfo] | None) -> Caller:
+    async def identify(self, ancestry: Sequence[ProcInfo] | None, thread: str | None) -> Caller:
         if not ancestry:
             raise Refusal("unknown-caller", "cannot tell who is calling: this process's ancestry cannot be read")
         found = self._under_run(ancestry) or await self._in_lead_window(ancestry)
         if found is None:
             return THE_OPERATOR
         agent, below = found
-        return Caller(agent.name, Role.EPHEMERAL if self._is_ephemeral(agent, below) else agent.spec.role)
+        own = agent.present.conversation if agent.present else None
+        in_subagent = thread is not None and own is not None and thread != own.id
+        return Caller(
+            agent.name, Role.EPHEMERAL if in_subagent or self._is_ephemeral(agent, below) else agent.spec.role
+        )
 
     def _under_run(self, ancestry: Sequence[ProcInfo]) -> tuple[Agent, Sequence[ProcInfo]] | None:
         for depth, row in enumerate(ancestry):

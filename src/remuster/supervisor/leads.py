@@ -13,6 +13,7 @@ from remuster.core.leads import Seat
 from remuster.core.process import Proc
 from remuster.core.record import Conversation, Reason
 from remuster.core.words import Role
+from remuster.harnesses.base import Live
 from remuster.store.writer import Store
 from remuster.supervisor.config import Config
 from remuster.supervisor.journal import Journal
@@ -89,7 +90,8 @@ class Leads:
                 for session in cli.sessions(directory):
                     line = processes.ancestry(session.proc.pid) if session.alive and not session.headless else None
                     if pane := next((panes[row.proc.pid] for row in line or () if row.proc.pid in panes), None):
-                        conversation = Conversation(session.conversation, cli.name, directory)
+                        current = cli.read(Live(session.proc, directory)).conversation  # It may hold several.
+                        conversation = Conversation(current or session.conversation, cli.name, directory)
                         inside.append(Present(session.proc, cli.name, pane, directory, conversation))
         if inside:
             return min(inside, key=lambda present: present.proc.start)

@@ -34,6 +34,7 @@ class Connection(Call):
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, callers: Callers) -> None:
         self.reader = reader
         self.writer = writer
+        self.thread: str | None = None
         self._callers = callers
         self._ancestry: list[ProcInfo] | None = None
         with contextlib.suppress(OSError):
@@ -48,7 +49,7 @@ class Connection(Call):
         return self._ancestry
 
     async def caller(self) -> Caller:
-        return await self._callers.identify(self.ancestry())
+        return await self._callers.identify(self.ancestry(), self.thread)
 
     def send(self, item: object) -> None:
         self.write({"item": item})
@@ -143,6 +144,7 @@ class Server:
     async def _reply(self, connection: Connection, line: bytes) -> dict[str, object]:
         try:
             request = self._router.decode(line)
+            connection.thread = request.thread
             self._before()
             return {"ok": await self._router.answer(connection, request)}
         except Refusal as refusal:

@@ -25,12 +25,13 @@ R = TypeVar("R")
 
 
 class _OwnCall(Call):
-    def __init__(self, callers: Callers) -> None:
+    def __init__(self, callers: Callers, thread: str | None) -> None:
+        self._thread = thread
         self._callers = callers
         self.pid = os.getpid()
 
     async def caller(self) -> Caller:
-        return await self._callers.identify(processes.ancestry(os.getpid()))
+        return await self._callers.identify(processes.ancestry(os.getpid()), self._thread)
 
     def send(self, item: object) -> None:
         """Looking is quick, and has no progress to tell."""
@@ -53,7 +54,7 @@ def answer(home: Home, request: Request[R]) -> R:
 async def _answer(home: Home, store: Store, request: Request[R]) -> R:
     parts = assemble(home, store)
     await _observe(parts)
-    return await parts.router.answer(_OwnCall(parts.callers), request)
+    return await parts.router.answer(_OwnCall(parts.callers, request.thread), request)
 
 
 async def _observe(parts: Parts) -> None:

@@ -51,8 +51,12 @@ class Codex(Cli):
             return live.conversation
         native = self.session_process(live.proc)
         held = locks.held_by(native.pid, live.config_dir) if native else []
-        # After /new it holds the old lock too. Ids sort by age.
-        return max((thread for thread in held if thread.startswith(in_title or "")), default=None)
+        known = live.conversation if live.conversation in held else None
+        if known and live.title is None:
+            return known
+        # It holds its subagents' locks too, and after /new the old one. Ids sort by age.
+        own = (one for one in held if one.startswith(in_title or "") and not locks.is_subagents(live.config_dir, one))
+        return max(own, default=known)
 
     def read(self, live: Live) -> Reading:
         title = _TITLE.match(live.title or "")

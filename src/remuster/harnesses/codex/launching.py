@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 
+from remuster.core.errors import Refusal
 from remuster.harnesses import arguments
 from remuster.harnesses.base import UUID, Launch, Order
 
@@ -15,9 +16,11 @@ SWITCHES = frozenset(
 )
 LISTS = frozenset({"-i", "--image"})
 CHOOSE_CONVERSATION = frozenset({"--last", "--all", "--include-non-interactive"})
+_OTHER_COMMANDS = frozenset({"exec", "e", "review", "agents", "app-server", "mcp", "login", "queue", "sandbox"})
 _OURS = (
     "--no-daemon",  # The shared daemon would host the session, with the environment of whoever started it.
     *("--disable", "shell_snapshot"),  # It would write the environment, secrets included, to disk.
+    *("-c", "allow_login_shell=false"),  # With no snapshot to restore it, a login shell would reset the PATH.
     *("-c", 'tui.terminal_title=["activity","run-state","thread-id"]'),
 )
 
@@ -28,6 +31,8 @@ def launch(order: Order, program_at: int | None) -> Launch:
     options = [one for one in given if one.flag and one.flag != "--no-daemon" and one.flag not in CHOOSE_CONVERSATION]
     picks = [one for one in given if one.flag in CHOOSE_CONVERSATION]
     words = [word for one in given if not one.flag for word in one.words] + after_dashes
+    if words and words[0] in _OTHER_COMMANDS:
+        raise Refusal("bad-command", f"`codex {words[0]}` is no interactive session; give it `harness: plain`")
     chosen: list[str] = []
     if words[:1] in (["resume"], ["fork"]):
         length = 1 if any(one.flag == "--last" for one in picks) else 2

@@ -8,6 +8,7 @@ from pathlib import Path
 from remuster.core.process import Proc
 from remuster.core.reading import Session
 from remuster.harnesses.base import UUID, Cli
+from remuster.harnesses.codex import rollouts
 from remuster.system import processes
 
 _FOLDER = "thread-writer-locks"
@@ -21,6 +22,18 @@ def path(config_dir: str, conversation: str) -> Path:
 def held_by(pid: int, config_dir: str) -> list[str]:
     pattern = re.compile(f"{re.escape(os.path.realpath(config_dir))}/{_FOLDER}/({UUID})\\.lock")
     return [match[1] for file in processes.open_files(pid) or () if (match := pattern.fullmatch(file))]
+
+
+def is_subagents(config_dir: str, thread: str) -> bool:
+    """A subagent's rollout names its parent in the first line. One that cannot be read is taken for a subagent's."""
+    try:
+        rollout = rollouts.find(config_dir, thread)
+        if rollout is None:
+            return False
+        with open(rollout, "rb") as file:
+            return re.search(rb'"parent_thread_id": ?"', file.readline(1 << 20)) is not None
+    except OSError:
+        return True
 
 
 def _is_held(lock: Path) -> bool:
