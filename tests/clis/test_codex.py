@@ -68,6 +68,15 @@ def test_a_trust_dialog_is_waiting_and_a_new_conversation_is_followed(box, codex
     box.run("restart", "api")
     assert box.agent("api")["conversation"] == second
 
+    pid = box.agent("api")["pid"]
+    box.run("down", "--release")
+    box.type("api", "/new")
+    third = box.wait("api", lambda row: row["conversation"] != second, activity="idle")["conversation"]
+    converse(box, codex, "third")
+    box.kill(pid)
+    box.run("reload")
+    assert box.revived("api", pid)["conversation"] == third
+
 
 def test_a_subagent_is_ephemeral_and_its_thread_is_never_taken_for_the_conversation(box, codex):
     def shell(name):
@@ -84,6 +93,7 @@ def test_a_subagent_is_ephemeral_and_its_thread_is_never_taken_for_the_conversat
     codex.mock.script = lambda request: next((steps[key] for key in steps if key in request.text), "nothing")
     box.fleet({"api": codex.agent("--dangerously-bypass-approvals-and-sandbox", prompt="BEGIN")})
     box.run("up")
+    until((box.dir / "subagent").exists, what=lambda: [one.text[-300:] for one in codex.mock.turns()])
     assert box.read("subagent").startswith('api (ephemeral)\n{"error":{"code":"not-permitted"')
     before, server = box.wait("api", activity="idle"), int(box.tmux("display", "-p", "#{pid}"))
     box.kill(server, signal.SIGSTOP)

@@ -104,3 +104,12 @@ def test_a_launched_lead_keeps_its_role_through_a_restart_and_a_crash_despite_a_
     box.kill(pid := box.agent("opus")["pid"])
     assert box.revived("opus", pid)["revives"]["used"] == 1
     assert whoami(box, "rival")[0] == "operator"
+
+
+def test_what_a_member_leaves_running_does_not_become_the_operator(box):
+    later = "while [ ! -e go ]; do sleep 0.05; done; remuster whoami >who"
+    box.fleet({"api": sh(f"setsid sh -c '{later}' 2>/dev/null & sleep 0.2")})
+    box.run("up")
+    box.wait("api", state="stopped")
+    box.write("go", "")
+    assert box.read("who") == "api (ephemeral)\n"

@@ -145,3 +145,14 @@ def test_on_a_full_disk_sends_and_starts_are_refused_and_an_ending_is_still_reco
     machine.exec(["rm", disk / "filler"])
     assert machine.revived("api", pid)["last_exit"]["cause"] == "killed"
     assert machine.json("mail") == {"messages": []}
+
+
+def test_leads_are_still_stopped_if_the_supervisor_dies_while_the_members_stop(box):
+    slow = {"command": sh('trap "echo >asked" TERM; while :; do sleep 0.05; done'), "stop_timeout": "2s"}
+    box.fleet({"api": slow}, leaders={"opus": {"tab": "lead", "command": SLEEP}})
+    box.run("up")
+    supervisor, caller = box.supervisor(), box.spawn([REMUSTER, "stop", "--all"])
+    box.read("asked")
+    box.kill(caller.pid), box.kill(supervisor)
+    box.run("reload")
+    assert box.wait("opus", state="stopped")["last_exit"]["cause"] == "stopped"

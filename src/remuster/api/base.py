@@ -8,6 +8,7 @@ from msgspec import Raw, Struct
 from remuster.keeper.wire import VERSION
 
 R = TypeVar("R")
+QUICK = 30.0
 
 
 class Request(Struct, Generic[R], frozen=True, kw_only=True, tag_field="op"):
@@ -22,6 +23,11 @@ class Request(Struct, Generic[R], frozen=True, kw_only=True, tag_field="op"):
     repeatable: ClassVar[bool] = False
     v: int = VERSION
     thread: str | None = None
+
+    @property
+    def patience(self) -> float | None:
+        """How long a silent supervisor is waited for. Work on agents takes as long as it takes."""
+        return QUICK if self.looks else None
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from remuster.api.base import Request
+from remuster.api.base import QUICK, Request
 from remuster.core.roles import Caller
 from remuster.core.words import Listening
 
@@ -36,6 +36,12 @@ class Send(Request[Sent], frozen=True, tag="send"):
     key: str
     wait: bool = False
     timeout: float | None = None
+
+    @property
+    def patience(self) -> float | None:
+        if not self.wait:
+            return QUICK
+        return None if self.timeout is None else self.timeout + 10
 
 
 class Page(Struct, frozen=True):

@@ -18,7 +18,6 @@ from remuster.system.home import Home, home_for, home_of, register
 
 R = TypeVar("R")
 T = TypeVar("T")
-_LOOK_TIMEOUT = 30.0
 _TRIES = 5
 _decode_reply = msgspec.json.Decoder(Reply).decode
 
@@ -71,7 +70,7 @@ class Client:
     def ask(self, request: Request[R], on_progress: Callable[[Progress], None] | None = None) -> R:
         """Starts the supervisor if the request changes something. Raises Refusal."""
         for tries_left in reversed(range(_TRIES)):
-            connection = self.connect(start=not request.looks, timeout=_LOOK_TIMEOUT if request.looks else None)
+            connection = self.connect(start=not request.looks, timeout=request.patience)
             if connection is None:
                 from remuster.supervisor.unsupervised import answer
 
@@ -116,7 +115,11 @@ def replies(connection: Connection, request: Request[Any]) -> Iterator[Reply]:
         try:
             reply = _decode_reply(connection.line())
         except TimeoutError:
-            raise Refusal("no-answer", "cannot get an answer: the supervisor is there, and does not reply") from None
+            from remuster.system.processes import peer_pid
+
+            pid = peer_pid(connection.socket.getsockopt)
+            advice = "If it is stuck, kill it: the agents do not notice, and the next command starts another"
+            raise Refusal("no-answer", f"cannot get an answer from the supervisor (pid {pid}). {advice}") from None
         except OSError:
             raise SupervisorLost("the supervisor went away") from None
         if reply.error:

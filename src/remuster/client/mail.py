@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
+from remuster.api.base import QUICK
 from remuster.api.bus import Confirm, Page, Receive
 from remuster.client import Client, SupervisorLost, exchange
 
 
 def receive_page(client: Client, limit: int, show: Callable[[Page], None]) -> None:
-    connection = client.connect(start=True)
+    connection = client.connect(start=True, timeout=QUICK)
     assert connection is not None
     try:
         offer = exchange(connection, Receive(limit))

@@ -1,5 +1,6 @@
 """Who is calling: read from the peer's ancestors, and never from a variable or a claimed name."""
 
+import itertools
 import re
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -26,12 +27,14 @@ class Callers:
         self._panes = panes
         self._leads = leads
         self._by_root: dict[Proc, Agent] = {}
+        self._with_orphans: set[Agent] = set()
         self._subagent_calls: OrderedDict[tuple[str, str], None] = OrderedDict()
         roster.listeners.append(self._index)
         for agent in roster.agents.values():
             self._index(agent)
 
     def _index(self, agent: Agent) -> None:
+        (self._with_orphans.add if agent.record.orphans else self._with_orphans.discard)(agent)
         if (run := agent.record.run) and (root := run.keeper or run.proc):
             if len(self._by_root) > 2 * len(self._roster.agents) + 64:
                 self._by_root = {proc: one for proc, one in self._by_root.items() if _is_root(one, proc)}
@@ -56,7 +59,8 @@ class Callers:
             raise Refusal("unknown-caller", "cannot tell who is calling: this process's ancestry cannot be read")
         found = self._under_run(ancestry) or await self._in_lead_window(ancestry)
         if found is None:
-            return THE_OPERATOR
+            left_by = self._left_by(ancestry)
+            return Caller(left_by.name, Role.EPHEMERAL) if left_by else THE_OPERATOR
         agent, below = found
         own = agent.present.conversation if agent.present else None
         in_subagent = thread is not None and own is not None and thread != own.id
@@ -71,6 +75,11 @@ class Callers:
             if lineage.is_tmux_server(row):  # What runs in a server's panes is not its starter's.
                 break
         return None
+
+    def _left_by(self, ancestry: Sequence[ProcInfo]) -> Agent | None:
+        """The agent whose ended run this process is left over from. It has no keeper above it any more."""
+        line = {row.proc for row in itertools.takewhile(lambda row: not lineage.is_tmux_server(row), ancestry)}
+        return next((agent for agent in self._with_orphans if line.intersection(agent.record.orphans)), None)
 
     async def _in_lead_window(self, ancestry: Sequence[ProcInfo]) -> tuple[Agent, Sequence[ProcInfo]] | None:
         server = next((depth for depth, row in enumerate(ancestry) if lineage.is_tmux_server(row)), None)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from remuster.core.environment import Environment
 from remuster.core.errors import Refusal
 from remuster.core.roles import Caller
 from remuster.core.words import Role
+from remuster.store.writer import Store
 from remuster.supervisor.config import Config
 from remuster.supervisor.environments import Environments
 from remuster.supervisor.exits import Exits
@@ -36,6 +37,7 @@ class Commands:
     def __init__(
         self,
         home: Home,
+        store: Store,
         config: Config,
         roster: Roster,
         environments: Environments,
@@ -45,6 +47,8 @@ class Commands:
         exits: Exits,
     ) -> None:
         self._home = home
+        self._store = store
+        self._stopping = store.setting("stopping", set[str]) or set()
         self._config = config
         self._roster = roster
         self._environments = environments
@@ -131,11 +135,25 @@ class Commands:
             await each(call, "starting", agents, lambda one: self._lifecycle.start(one, fresh=request.fresh))
         )
 
+    def _keep_stopping(self, runs: Iterable[str]) -> None:
+        """Those whose turn has not come yet are on disk too, or a supervisor's death would leave the leads running."""
+        still_open = {run.id for agent in self._roster.agents.values() if (run := agent.record.open_run)}
+        self._stopping = (self._stopping | set(runs)) & still_open
+        self._store.set("stopping", self._stopping)
+
+    async def finish_stopping(self) -> None:
+        agents = self._roster.agents.values()
+        left = [agent for agent in agents if (run := agent.record.open_run) and run.id in self._stopping]
+        for group in reversed(leads_then_members(left)):
+            await asyncio.gather(*map(self._lifecycle.stop, group))
+
     async def stop_all(self, call: Call, caller: Caller | None, agents: Sequence[Agent]) -> list[Outcome]:
         """Members first and leads last. The calling agent, if it is among them, goes after all others."""
         agents = [agent for agent in agents if not agent.found]
         own = [agent for agent in agents if caller and agent.name == caller.name]
         groups = reversed(leads_then_members([agent for agent in agents if agent not in own]))
+        runs = (agent.record.open_run for agent in agents)
+        self._keep_stopping(run.id for run in runs if run)
         stopped = [one for group in groups for one in await each(call, "stopping", group, self._lifecycle.stop)]
         return stopped + [await self._lifecycle.stop(agent, wait=False) for agent in own]
 

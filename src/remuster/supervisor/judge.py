@@ -76,7 +76,7 @@ class Judge:
             await self._never_ran(agent, run, ending.exec_errno if ending else None)
             return
 
-        remains = self._remains(agent, run)
+        remains = await self._remains(agent, run)
         alone = rebooted or bool(ending and ending.alone)
         orphans = tuple(await self._stopper.processes_of(run, alone=alone))
         seen = None
@@ -130,12 +130,13 @@ class Judge:
                 "gave-up", agent.name, f"{agent.name} {decision}; `remuster start {agent.name}` tries again"
             )
 
-    def _remains(self, agent: Agent, run: Run) -> Remains:
+    async def _remains(self, agent: Agent, run: Run) -> Remains:
         if run.harness == PLAIN or run.proc is None or run.config_dir is None:
             return Remains()
-        known = agent.record.conversation
-        live = Live(run.proc, run.config_dir, known.id if known else None)
-        return harnesses.cli(run.harness).remains(live, keepers.notes(self._home, run))
+        cli, known = harnesses.cli(run.harness), agent.record.conversation
+        pane = self._panes.by_ref.get(run.pane) if run.pane and cli.reads_title and await self._panes.scan() else None
+        live = Live(run.proc, run.config_dir, known.id if known else None, title=pane.title if pane else None)
+        return cli.remains(live, keepers.notes(self._home, run))
 
     async def _never_ran(self, agent: Agent, run: Run, errno: int | None) -> None:
         if self._store.writable:

@@ -89,7 +89,7 @@ def build(home: Home, store: Store) -> Parts:
     launcher = Launcher(home, store, config, roster, environments, preparer, panes, exits, observer, journal, usage)
     lifecycle = Lifecycle(store, roster, observer, preparer)
     rolling = Rolling(store, roster, observer, preparer, lifecycle)
-    commands = Commands(home, config, roster, environments, lifecycle, rolling, panes, exits)
+    commands = Commands(home, store, config, roster, environments, lifecycle, rolling, panes, exits)
     hooks = Hooks(roster, observer)
     view = View(home, store, config, roster, observer, panes, journal)
     router = Router()
@@ -135,6 +135,6 @@ def build(home: Home, store: Store) -> Parts:
         view=view,
         router=router,
         acts=acts,
-        tasks=[Reviver(roster, observer, journal, acts).run, rolling.run],
+        tasks=[Reviver(roster, observer, journal, acts).run, rolling.run, commands.finish_stopping],
         scans=[reboot.beat, stopper.note_descendants, leads.relabel],
     )

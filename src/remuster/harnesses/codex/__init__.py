@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from remuster.core.process import Screen
 from remuster.core.reading import Reading, Remains, Session
 from remuster.core.words import Activity
@@ -121,6 +123,12 @@ class Codex(Cli):
         return locks.sessions(config_dir, self)
 
     def remains(self, live: Live, notes: Path) -> Remains:
+        title = _TITLE.match(live.title or "")
+        if title and not (live.conversation or "").startswith(title["thread"]):  # A /new that no scan saw.
+            rollouts_named = Path(live.config_dir, "sessions").glob(f"*/*/*/rollout-*-{title['thread']}*.jsonl")
+            threads = (one.stem[-36:] for one in rollouts_named)
+            own = (thread for thread in threads if not locks.is_subagents(live.config_dir, thread))
+            live = replace(live, conversation=next(own, live.conversation))
         if live.conversation is None:
             return Remains()
         try:
