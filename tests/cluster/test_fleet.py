@@ -62,6 +62,12 @@ def test_each_machine_runs_its_own_agents_and_commands_all_by_the_roles(pair, bo
         ("api", "started"),
     ]
 
+    two.run("run", "--name", "job", "--", *SLEEP)
+    until(lambda: one.agents().get("job", {}).get("state") == "running")
+    one.run("stop", "job")
+    one.run("rm", "job")
+    assert "job" not in one.agents()
+
     one.program("ssh", 'printf "%s\\n" "$@" >"$HOME/work/ssh"')
     one.exec([sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])", REMUSTER, "attach", "web"])
     *options, command = one.read("ssh").splitlines()

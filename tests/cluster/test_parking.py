@@ -29,6 +29,7 @@ def test_a_park_spans_machines_and_one_up_brings_the_lead_back_first(boxes, nats
     assert not laptop.json("park", "--timeout", "1s", status=1)["clear"]
     steps.reached("parked api")
     steps.reached("asked lead")
+    assert "README" in one.run("report", "parked", "--for", "lead", "--next", "go on", status=1).stderr
     assert one.json("park", "--cancel")["ok"]
     assert set(parking.reasons(two).values()) == {"no park is under way"}
     two.git(dirt.parent, "commit", "-qam", "Finish")
@@ -92,16 +93,17 @@ def test_three_hosts_lose_and_double_nothing_through_a_cut_a_park_and_a_restart_
     steps = crew(hosts, {"url": nats.url, "token": {"file": "token"}}, **sinks)
     up(one, two, three)
     pids = {name: row["pid"] for name, row in one.agents().items()}
-    sent, enough = {}, threading.Event()
+    ways = ((one, "sink-three"), (two, "sink-three"), (three, "sink-one"))
+    sent, enough = {(box.env["REMUSTER_HOST"], to): [] for box, to in ways}, threading.Event()
 
     def chatter(box, to):
-        mine = sent[box.env["REMUSTER_HOST"], to] = []
+        mine = sent[box.env["REMUSTER_HOST"], to]
         while not enough.wait(1):
             mine.append(box.json("send", to, f"{box.env['REMUSTER_HOST']} {len(mine)}")["id"])
 
     def more_traffic():
         before = {way: len(ids) for way, ids in sent.items()}
-        until(lambda: len(sent) == 3 and all(len(ids) > before.get(way, 0) + 1 for way, ids in sent.items()), 60)
+        until(lambda: all(len(ids) > before[way] + 1 for way, ids in sent.items()), 60)
 
     def upheaval():
         try:
@@ -134,7 +136,6 @@ def test_three_hosts_lose_and_double_nothing_through_a_cut_a_park_and_a_restart_
             enough.set()
 
     one.run("task", "add", "a job")
-    ways = ((one, "sink-three"), (two, "sink-three"), (three, "sink-one"))
     at_once(upheaval, *(lambda way=way: chatter(*way) for way in ways))
     for box in hosts.values():
         joined(box, 3)
