@@ -1,3 +1,3 @@
-from remuster.cli.main import main
+from remuster.cli.entry import main
 
 main()

@@ -104,3 +104,19 @@ def test_a_subagent_is_ephemeral_and_its_thread_is_never_taken_for_the_conversat
     assert box.revived("api", before["pid"], activity="idle")["conversation"] == before["conversation"]
     box.type("api", "OWN")
     assert box.read("own").startswith("api (member)")
+
+
+def test_the_longest_mail_reaches_the_model_whole_and_its_sandbox_is_told_to_use_the_tools(box, codex):
+    def script(request):
+        if "unread message" in request.text:
+            return "@tool mcp__remuster.receive {}"
+        return (
+            '@tool exec_command {"cmd": "remuster send operator hi"}' if "remaining_pending" in request.text else None
+        )
+
+    codex.mock.script, text = script, " ".join(f"w{number}" for number in range(4000))[:16384]
+    box.fleet({"api": codex.agent()})
+    box.run("send", "api", text)
+    box.run("up")
+    assert text in codex.mock.turn("w1 w2 w3").text
+    codex.mock.turn("use the remuster MCP tools instead")

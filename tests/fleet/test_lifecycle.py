@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import time
 
@@ -256,3 +257,14 @@ def test_an_agent_that_is_suspended_carries_on(box):
     time.sleep(0.2)
     tick = box.read("tick")
     until(lambda: box.read("tick") != tick)
+
+
+def test_a_quick_status_prints_what_the_full_command_line_would(box):
+    box.fleet({"api": {"command": ["false"], "tab": "größe"}, "web": SLEEP}, policy={"revives": {"limit": 0}})
+    box.run("start", "api", status=1)
+    box.wait("api", state="gave-up")
+    for options in ([], ["api"], ["--json"], ["--short"], ["--running", "--json"], ["-f", box.file, "web", "--json"]):
+        quick = box.run("status", *options, env={"PYTHONPROFILEIMPORTTIME": "1"})
+        full = box.run("status", *options, f"--file={box.file}", env={"PYTHONPROFILEIMPORTTIME": "1"})
+        assert ("click" in quick.stderr, "click" in full.stderr) == (False, True)
+        assert re.sub(r"\w+ ago", "", quick.stdout) == re.sub(r"\w+ ago", "", full.stdout) != ""

@@ -18,6 +18,6 @@ def install(folder, *, in_supervisor=""):
     first = "import sys; 'supervise' in sys.orig_argv and __import__('tampering')"
     (site / "copy.pth").write_text(f"{folder / 'lib'}\n{Path(psutil.__file__).parent.parent}\n{first}\n")
     command = folder / "bin/remuster"
-    command.write_text(f"#!{folder}/bin/python\nfrom remuster.cli.main import main\nmain()\n")
+    command.write_text(f"#!{folder}/bin/python\nfrom remuster.cli.entry import main\nmain()\n")
     command.chmod(0o755)
     return command

@@ -1,12 +1,14 @@
 """Asking how the fleet is. What is not known is None or "unknown", never 0."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from remuster.api.base import Request
 from remuster.core.process import PaneRef
 from remuster.core.words import Activity, Cause, Hosting, RehostResult, Role, State
+
+Form = Literal["table", "short", "json"]
 
 
 class Revives(Struct, frozen=True):
@@ -80,6 +82,16 @@ class Status(Request[FleetStatus], frozen=True, tag="status"):
     looks = True
     name: str | None = None
     running: bool = False
+
+
+class StatusText(Request[str], frozen=True, tag="status.text"):
+    """`Status`, as the command prints it."""
+
+    looks = True
+    form: Form = "table"
+    name: str | None = None
+    running: bool = False
+    colours: bool = False
 
 
 class Event(Struct, frozen=True):

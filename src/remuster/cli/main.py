@@ -1,5 +1,6 @@
 """The `remuster` command: finds the subcommand, and turns every failure into a message and an exit status."""
 
+import gc
 import importlib
 import os
 import sys
@@ -26,6 +27,8 @@ class Root(click.Group):
         if cmd_name not in MODULES:
             return None
         module = importlib.import_module(f"remuster.cli.{MODULES[cmd_name]}")
+        gc.freeze()
+        gc.enable()
         commands = (value for value in vars(module).values() if isinstance(value, click.Command))
         return next(command for command in commands if command.name == cmd_name)
 

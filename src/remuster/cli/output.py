@@ -1,40 +1,24 @@
 """Printing. Everything for a person passes through `printable`, so no one's text can drive the terminal."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-import click
-import msgspec
-
 from remuster.api.base import Progress
 from remuster.api.lifecycle import Outcomes
+from remuster.cli.terminal import wants_colours, write_line
 from remuster.core.text import one_line, printable
+from remuster.render import basics
 
-Cell = str | tuple[str, str | None]  # text, or text and a colour
-
-
-def _coloured(text: str, colour: str | None) -> str:
-    return click.style(text, fg=colour) if colour and sys.stdout.isatty() and not os.environ.get("NO_COLOR") else text
+Cell = basics.Cell
 
 
 def print_json(value: object) -> None:
-    try:
-        text = msgspec.json.encode(value).decode()
-    except UnicodeEncodeError:  # A path or an argument that is not UTF-8.
-        import json
-
-        text = json.dumps(msgspec.to_builtins(value))
-    if not text.isascii():  # JSON escapes the C0 controls, and leaves the C1 ones to act on a terminal.
-        text = text.translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)})
-    sys.stdout.flush()
-    sys.stdout.buffer.write(text.encode() + b"\n")
-    sys.stdout.buffer.flush()
+    write_line(basics.json_line(value), as_json=True)
 
 
 def say(text: str = "", colour: str | None = None) -> None:
-    print(_coloured(printable(text), colour), flush=True)
+    write_line(basics.painted(printable(text), colour if colour and wants_colours() else None))
 
 
 def warn(text: str) -> None:
@@ -42,16 +26,7 @@ def warn(text: str) -> None:
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
-    """Plain padding: a table library takes longer over 500 rows than all the rest of `status`."""
-    cells = [[(cell, None) if isinstance(cell, str) else cell for cell in row] for row in (headings, *rows)]
-    texts = [[text if text.isprintable() else one_line(text) for text, _ in row] for row in cells]
-    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    widths[-1] = 0
-    lines = (
-        "  ".join(_coloured(text.ljust(width), cell[1]) for text, width, cell in zip(row, widths, styled, strict=True))
-        for row, styled in zip(texts, cells, strict=True)
-    )
-    print("\n".join(line.rstrip() for line in lines), flush=True)
+    write_line(basics.table(headings, rows, colours=wants_colours()))
 
 
 @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """The one typed client that the commands and the dashboard use."""
 
-import contextlib
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from remuster.api.base import Progress, Reply, Request, result_type
+from remuster.client.connecting import connect
 from remuster.core import environment
 from remuster.core.errors import Refusal
 from remuster.fleetfile.locate import locate
@@ -59,9 +59,8 @@ class Client:
     def connect(self, *, start: bool, timeout: float | None = None) -> Connection | None:
         """None if no supervisor runs and none is to be started."""
         self._home = self._home or home_of(self.file)
-        if self._home:
-            with contextlib.suppress(OSError):
-                return Connection(str(self._home.path), timeout)
+        if self._home and (connection := connect(self._home, timeout)):
+            return connection
         from remuster.client import starting
 
         home = self.home(create=start)

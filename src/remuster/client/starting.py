@@ -9,6 +9,7 @@ import time
 import msgspec
 
 from remuster.api.base import Error
+from remuster.client.connecting import connect
 from remuster.core import environment
 from remuster.core.errors import Refusal
 from remuster.core.process import Proc
@@ -29,17 +30,10 @@ def supervisor_of(home: Home) -> Proc | None:
     return proc if processes.alive(proc) else None
 
 
-def _connect(home: Home, timeout: float | None) -> Connection | None:
-    try:
-        return Connection(str(home.path), timeout)
-    except OSError:
-        return None
-
-
 def find(home: Home, timeout: float | None) -> Connection | None:
     """A supervisor that is alive but has no socket: it is starting or ending, or the socket was deleted."""
     deadline = time.monotonic() + 10
-    while (connection := _connect(home, timeout)) is None and (proc := supervisor_of(home)):
+    while (connection := connect(home, timeout)) is None and (proc := supervisor_of(home)):
         if time.monotonic() > deadline:
             raise Refusal(
                 "no-answer", f"cannot reach the supervisor (pid {proc.pid}): it is there, and does not listen"

@@ -16,12 +16,14 @@ from remuster.api.looking import (
     Place,
     Revives,
     Status,
+    StatusText,
     SupervisorStatus,
 )
 from remuster.core import revival, roles, transitions
 from remuster.core.clock import Stamp, iso, iso_or_none, span
 from remuster.core.errors import Refusal
 from remuster.core.words import Activity, State
+from remuster.render.status import status_text
 from remuster.store.writer import Store
 from remuster.supervisor import keepers
 from remuster.supervisor.config import Config
@@ -63,7 +65,12 @@ class View:
         journal.listeners.append(lambda _: roster.changed.fire())
 
     def serve(self, router: Router) -> None:
+        async def as_text(call: Call, request: StatusText) -> str:
+            status = await router.answer(call, Status(request.name, request.running))
+            return status_text(status, request.form, one=request.name is not None, colours=request.colours)
+
         router.on(Status, self._status)
+        router.on(StatusText, as_text)
         router.on(Events, self._events)
         router.on(Follow, self._follow)
         router.on(Changes, self._changes)

@@ -17,6 +17,11 @@ SWITCHES = frozenset(
 LISTS = frozenset({"-i", "--image"})
 CHOOSE_CONVERSATION = frozenset({"--last", "--all", "--include-non-interactive"})
 _OTHER_COMMANDS = frozenset({"exec", "e", "review", "agents", "app-server", "mcp", "login", "queue", "sandbox"})
+# Required, or the first prompt may go out before the tools are there. The limit lets the longest message through whole.
+_SERVER = (
+    'required=true, default_tools_approval_mode="approve", startup_timeout_sec=60, tool_timeout_sec=300, '
+    "tools={receive={output_token_limit=30000}}"
+)
 _OURS = (
     "--no-daemon",  # The shared daemon would host the session, with the environment of whoever started it.
     *("--disable", "shell_snapshot"),  # It would write the environment, secrets included, to disk.
@@ -49,7 +54,7 @@ def launch(order: Order, program_at: int | None) -> Launch:
 
     text = "\n\n".join(filter(None, [*words, message]))
     relay = json.dumps(str(order.home.libexec / "relay"), ensure_ascii=False)  # A JSON string is a TOML one too.
-    server = f'{{command={relay}, default_tools_approval_mode="approve", startup_timeout_sec=60, tool_timeout_sec=300}}'
+    server = f"{{command={relay}, {_SERVER}}}"
     ours = (*_OURS, "-c", f"mcp_servers.remuster={server}")
     argv = (*order.command[:cut], *choice, *arguments.joined(options), *ours, *(("--", text) if text else ()))
     return Launch(argv, conversation=conversation)
