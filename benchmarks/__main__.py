@@ -5,10 +5,17 @@ import re
 import subprocess
 from pathlib import Path
 
-from benchmarks import bus, footprint, peers
+from benchmarks import bus, cluster, footprint, peers, sessions
 from remuster.system import limits
 
-PARTS = {"peers": peers.peers, "scale": peers.scale, "footprint": footprint.footprint, "bus": bus.bus}
+PARTS = {
+    "peers": peers.peers,
+    "scale": peers.scale,
+    "footprint": footprint.footprint,
+    "bus": bus.bus,
+    "sessions": sessions.sessions,
+    "cluster": cluster.cluster,
+}
 
 parser = argparse.ArgumentParser(prog="scripts/bench")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")

@@ -1,7 +1,5 @@
 """Times `remuster sessions` over 5,000 transcripts that total 2 GB, against one plain read of them all.
 
-usage: scripts/isolated .venv/bin/python benchmarks/sessions.py
-
 Each figure is taken with the transcripts on disk alone, as after a reboot, and again with them in the page cache.
 """
 
@@ -109,7 +107,7 @@ def measure(home: Path, paths: list[Path], *, cold: bool) -> None:
         print(f"  {name:<32}{seconds:6.3f} s  {seconds / read:6.1%} of the read  {peak:4.0f} MiB")
 
 
-def sessions(quick: bool = False) -> None:
+def sessions(quick):
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
         paths = make(home)
@@ -124,7 +122,3 @@ def sessions(quick: bool = False) -> None:
         print(
             f"start-up alone (--version): {statistics.median(remuster(home, '--version')[0] for _ in range(9)):.3f} s"
         )
-
-
-if __name__ == "__main__":
-    sessions()

@@ -15,7 +15,8 @@ from remuster.keeper import wire
 
 def _plain_status(arguments: list[str]) -> tuple[str | None, dict[str, object]] | None:
     """What -f gave, and the request's fields."""
-    file, words, flags, rest = None, [], set(), iter(arguments)
+    words: list[str] = []
+    file, flags, rest = None, set(), iter(arguments)
     for argument in rest:
         if argument in ("-f", "--file"):
             file = next(rest, "")
