@@ -5,6 +5,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.rig.alerts import TO_FILE, alerted
 from tests.rig.box import REMUSTER, SLEEP, alive, sh, until
 from tests.rig.walls import answered
 
@@ -232,8 +233,9 @@ def test_the_next_supervisor_finishes_a_rehost_and_one_that_dies_on_starting_spe
     until(lambda: box.events("rehosting"))
     box.kill_supervisor()
     assert alive(pid)
-    box.fleet({"api": claude.agent(stop_timeout="1s") | {"command": ["broken"], "harness": "claude"}})
+    box.fleet({"api": claude.agent(stop_timeout="1s") | {"command": ["broken"], "harness": "claude"}}, notify=TO_FILE)
     box.run("reload")
     row = box.wait("api", state="held", rehost="failed")
     assert (row["conversation"], row["revives"]["used"], alive(pid)) == (conversation, 0, False)
     assert len(box.events("rehosting")) == 1
+    until(lambda: ("api", "rehost-failed") in alerted(box))

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+from tests.rig.alerts import TO_FILE, alerted
 from tests.rig.box import REMUSTER, alive, until
 from tests.rig.walls import DAY, HOUR, accounts, answered, say, token, two_accounts, wall
 
@@ -50,7 +51,8 @@ def test_a_move_that_cannot_work_stops_nothing_and_one_that_fails_goes_back(box,
     box.program(
         "wrapped", f'if [ "$CLAUDE_CONFIG_DIR" = {b} ]; then [ -e ask ] || exit 3; {consent}; fi; exec claude "$@"'
     )
-    box.fleet({"api": claude.agent(account=["a", "b"]) | {"command": ["wrapped"], "harness": "claude"}}, accounts=homes)
+    agent = claude.agent(account=["a", "b"]) | {"command": ["wrapped"], "harness": "claude"}
+    box.fleet({"api": agent}, accounts=homes, notify=TO_FILE)
     box.run("up")
     answered(box, claude, "api", "keep this")
     before = box.agent("api")
@@ -80,6 +82,7 @@ def test_a_move_that_cannot_work_stops_nothing_and_one_that_fails_goes_back(box,
     assert (after["conversation"], after["revives"]["used"]) == (before["conversation"], 0)
     request = answered(box, claude, "api", "still there")
     assert (request.token, "keep this" in request.history) == (token("a"), True)
+    until(lambda: ("api", "move-failed") in alerted(box))
 
 
 def test_the_next_supervisor_finishes_a_move_and_an_edited_account_carries_the_conversation_too(box, claude):

@@ -1,5 +1,6 @@
 from datetime import datetime
 
+from tests.rig.alerts import TO_FILE, alerted
 from tests.rig.box import until
 from tests.rig.walls import DAY, HOUR, accounts, answered, say, supervise_at, token, two_accounts, wall
 
@@ -46,7 +47,8 @@ def test_a_five_hour_wall_holds_wake_ups_outlasts_a_restart_and_is_left_three_mi
 
 
 def test_a_weekly_wall_is_left_by_a_resume_and_a_recovery_that_fails_needs_a_person(box, claude):
-    box.fleet({"api": claude.agent(account="a"), "web": claude.agent(account="b")}, accounts=two_accounts(claude))
+    agents = {"api": claude.agent(account="a"), "web": claude.agent(account="b")}
+    box.fleet(agents, accounts=two_accounts(claude), notify=TO_FILE)
     box.run("up")
     resets_at = wall(claude, token("a"), "seven_day", 3 * DAY)
     claude.mock.rules[token("b")] = claude.mock.rules[token("a")]
@@ -61,7 +63,7 @@ def test_a_weekly_wall_is_left_by_a_resume_and_a_recovery_that_fails_needs_a_per
     assert (row["conversation"], row["revives"]["used"]) == (before["api"]["conversation"], 0)
     until(lambda: [one for one in claude.mock.turns(GO_ON) if "api-lemon" in one.history and not one.fail])
     box.wait("web", lambda row: "needs a person" in " ".join(row["needs"]), activity="walled")
-    until(lambda: box.events("recovery-failed"))
+    until(lambda: ("web", "recovery-failed") in alerted(box))
     supervise_at(box, resets_at + 400)
     assert "needs a person" in " ".join(box.agent("web")["needs"])
     assert len(box.events("limit-reset")) == 2

@@ -5,18 +5,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import psutil
 import pytest
 
+from tests.rig.alerts import TO_FILE, deliveries
 from tests.rig.box import REMUSTER, SLEEP, sh, until
 
 NO_REVIVES = {"revives": {"limit": 0}}
-TO_FILE = {"command": sh("cat >>alerts")}
 
 
 def received(box, count):
-    def lines():
-        found = (box.dir / "alerts").read_text().splitlines() if (box.dir / "alerts").exists() else []
-        return len(found) >= count and found
-
-    return [json.loads(line) for line in until(lines, what=box.log)]
+    until(lambda: len(deliveries(box)) >= count, what=box.log)
+    return deliveries(box)
 
 
 @pytest.fixture

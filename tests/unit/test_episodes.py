@@ -1,6 +1,6 @@
 import pytest
 
-from remuster.api.looking import AgentStatus
+from remuster.api.looking import AgentStatus, Event
 from remuster.core.clock import Stamp, iso
 from remuster.core.words import Activity, Hosting, Role, State
 from remuster.supervisor.alerts.episodes import advance
@@ -15,6 +15,10 @@ STRANDED = UNSEEN | {"hosting": Hosting.STRANDED}
 
 def walled(resets_at, account="work"):
     return {"activity": Activity.WALLED, "resets_at": resets_at and iso(resets_at), "account": account}
+
+
+def failed(what):
+    return {"events": [f"{what}-failed"]}
 
 
 def held(why):
@@ -46,6 +50,22 @@ STORIES = {
         {0: {"blocked": "a"}, 20: {"blocked": "a"}, 21: {}, 22: {"blocked": "a"}, 40: {"blocked": "a"}},
         [20, 40],
     ),
+    "a failure with no wall is alerted each time": (
+        {0: failed("rehost"), 1: IDLE, 2: failed("move"), 3: failed("move")},
+        [0, 2, 3],
+    ),
+    "a failure is alerted once at each wall": (
+        {
+            0: walled(500),
+            700: walled(500) | failed("recovery"),
+            2500: BUSY,
+            2501: walled(500) | failed("recovery"),
+            2502: walled(500) | failed("move"),
+            2600: walled(9000),
+            9200: walled(9000) | failed("recovery"),
+        },
+        [0, 700, 2502, 2600, 9200],
+    ),
     "stranded": ({0: STRANDED, 1: UNSEEN, 2: STRANDED, 3: IDLE, 4: STRANDED, 5: STOPPED, 6: STRANDED}, [0, 4, 6]),
 }
 
@@ -56,7 +76,9 @@ def test_an_episode_is_alerted_once(story):
     usual = {"name": "api", "role": Role.MEMBER, "harness": "claude", "tab": "api", "state": State.RUNNING, "pid": 1}
     episodes, alerted = {}, []
     for at, fields in seen.items():
-        row = AgentStatus(**usual | {"hosting": Hosting.MANAGED} | fields)
-        episodes, due = advance(episodes, row, (), Stamp("boot", at, at))
+        fields = usual | {"hosting": Hosting.MANAGED} | fields
+        journalled = {kind: Event(1, iso(at), kind, "api", "why", {}) for kind in fields.pop("events", ())}
+        row = AgentStatus(**fields)
+        episodes, due = advance(episodes, row, journalled, Stamp("boot", at, at))
         alerted += [at] * len(due)
     assert alerted == expected

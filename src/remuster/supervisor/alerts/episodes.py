@@ -1,16 +1,17 @@
 """From an agent's status to its episodes: the spells during which it needs a person, each of which is alerted once."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from remuster.api.looking import AgentStatus
+from remuster.api.looking import AgentStatus, Event
 from remuster.core.clock import Stamp, epoch_of
 from remuster.core.words import Activity, Hosting, State
 
 # A block is put in the journal by the next scan, and is alerted as soon as it is.
 _PATIENCE = {"waiting": 60.0, "blocked": 15.0}
+_FAILURES = ("recovery-failed", "move-failed", "rehost-failed")
 
 
 class Sign(Struct, frozen=True):
@@ -58,7 +59,7 @@ def _may_go_on(kind: str, episode: Episode, row: AgentStatus) -> bool:
         return row.activity is not Activity.IDLE
     if kind in ("waiting", "walled"):
         return row.activity is Activity.UNKNOWN and (row.pid is not None or row.state is State.UNKNOWN)
-    return kind != "blocked" and row.state is State.UNKNOWN
+    return kind in ("gave-up", "held") and row.state is State.UNKNOWN
 
 
 def _is_same(episode: Episode, sign: Sign, now: Stamp) -> bool:
@@ -67,11 +68,11 @@ def _is_same(episode: Episode, sign: Sign, now: Stamp) -> bool:
 
 
 def advance(
-    before: Mapping[str, Episode], row: AgentStatus, journalled: Collection[str], now: Stamp
+    before: Mapping[str, Episode], row: AgentStatus, journalled: Mapping[str, Event], now: Stamp
 ) -> tuple[dict[str, Episode], dict[str, str]]:
     """The episodes that are open now, and the message of each that is to be alerted; both by kind.
 
-    `journalled` are the kinds of the agent's events that have just been written.
+    `journalled` are the agent's events that have just been written, by kind.
     """
     episodes = {kind: episode for kind, episode in before.items() if _may_go_on(kind, episode, row)}
     due = {}
@@ -83,4 +84,13 @@ def advance(
         if not episode.alerted and now.since(episode.since) >= patience:
             episode, due[kind] = replace(episode, alerted=True), sign.message
         episodes[kind] = episode
+    # What fails at a wall is tried again every half hour, so it is one episode for as long as that wall is.
+    wall = episodes.get("walled")
+    for kind in _FAILURES:
+        earlier = before.get(kind)
+        if earlier and wall and earlier.since == wall.since:
+            episodes[kind] = earlier
+        elif kind in journalled:
+            due[kind] = journalled[kind].message
+            episodes |= {kind: Episode(wall.since, alerted=True)} if wall else {}
     return episodes, due
