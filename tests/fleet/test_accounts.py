@@ -1,4 +1,5 @@
 from tests.rig.box import SLEEP, sh
+from tests.rig.transcripts import cost_state, rows, stale_record, transcript, turn
 
 SHOW = sh('echo "${CLAUDE_CONFIG_DIR-unset} ${CODEX_HOME-unset} $1"; exit 7')
 
@@ -20,6 +21,11 @@ def test_exec_runs_under_an_account_with_no_supervisor_and_gives_the_commands_st
     assert "give --account" in box.run("exec", "--", "true", status=1).stderr
     assert "cannot run 'nothing'" in box.run("exec", "--account", "work", "--", "nothing", status=1).stderr
     assert box.supervisor() is None
+
+    crashed = transcript(box.home / "w k", [*turn(), cost_state()]).stem
+    stale_record(box.home / "w k", crashed)
+    box.run("exec", "--account", "work", "--", *sh('rm -r "$CLAUDE_CONFIG_DIR/sessions"'))
+    assert rows(box)[crashed]["status"] == "crashed"
 
 
 def test_plain_agents_are_spread_over_accounts_are_managed_and_are_not_moved(box):

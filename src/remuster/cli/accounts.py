@@ -1,5 +1,6 @@
 """`accounts`, `exec` and `move`."""
 
+import contextlib
 import os
 import signal
 import time
@@ -67,6 +68,7 @@ def accounts(as_json: bool) -> None:
 def execute(account: str | None, words: tuple[str, ...]) -> None:
     """Run a command under an account, in this terminal. The exit status is the command's."""
     from remuster import harnesses
+    from remuster.sessions import sightings
 
     running = harnesses.running(words)
     chosen = client().ask(Choose(account, running.name if running else None))
@@ -75,6 +77,8 @@ def execute(account: str | None, words: tuple[str, ...]) -> None:
         output.warn(f"{chosen.name} is walled, until {chosen.wall.resets_at or 'a time that is not known'}")
     if token := next((name for name in cli.token_variables if os.environ.get(name)), None):
         output.warn(f"{token} is set, and may outrank the login of {chosen.name}")
+    with contextlib.suppress(OSError):  # The CLI is about to delete the records that crashes left.
+        sightings.note(cli.sessions(chosen.dir))
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and an exec would pass that on.
         signal.signal(number, signal.SIG_DFL)
     try:
