@@ -11,7 +11,7 @@ from remuster.core.clock import Stamp
 from remuster.core.evidence import Closing, Life, Summary, Verdict
 from remuster.core.record import Exit, Reason, Run, Start
 from remuster.core.words import Cause
-from remuster.sessions import cache
+from remuster.sessions import cache, tally
 from remuster.system.home import Home, Owner
 from remuster.system.service import Launchd
 from tests.rig.transcripts import BOOKKEEPING, TOOL_RESULT, cost_state, encoded, reply, turn, user, write
@@ -73,7 +73,7 @@ def scratch(tmp_path_factory):
 def tokens(path):
     reader = cache.Cache()
     try:
-        return cache.usage_of([[reader.count(CLAUDE, str(path))]]).tokens
+        return tally.total_of([[reader.count(CLAUDE, str(path))]]).tokens
     finally:
         reader.close()
 

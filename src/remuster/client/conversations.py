@@ -40,7 +40,7 @@ def _real(path: str) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path.replace("\0", ""))))
 
 
-def _unsaved_config_dirs(file: str | None) -> list[tuple[str, str]]:
+def _unsaved_config_dirs(file: str | None) -> list[fleets.ConfigDir]:
     """Those of a fleet file that no supervisor has read as it now is. Loading one takes longer than a listing."""
     path = locate(file)
     home = home_of(path)
@@ -53,7 +53,7 @@ def _unsaved_config_dirs(file: str | None) -> list[tuple[str, str]]:
 
 def catalogue(file: str | None) -> Catalogue:
     """Of the config dirs that remuster knows, those of the fleet file at hand, and those that this shell names."""
-    config_dirs, problems = [(cli.name, cli.config_dir(os.environ)) for cli in harnesses.CLIS], []
+    config_dirs, problems = [(cli, cli.config_dir(os.environ)) for cli in harnesses.CLIS], []
     try:
         config_dirs += _unsaved_config_dirs(file)
     except (Refusal, OSError) as error:

@@ -147,6 +147,15 @@ def _without_wrappers(lives: list[Life]) -> list[Life]:
     return [replace(life, started=started.get(life.pane, life.started)) for life in lives if life not in wrappers]
 
 
+def continued(life: Life, earlier: Life | None) -> Life:
+    """`resume` or another supervisor may have seen this process first, and a crash is not unseen by a later look."""
+    if earlier is None or not earlier.is_process(life.proc):
+        return life
+    crashed = earlier.exit if earlier.exit and earlier.exit.cause is Cause.CRASHED and earlier.watched else None
+    began = min(life.began, earlier.began)
+    return replace(life, began=began, started=earlier.started, decision=earlier.decision, exit=crashed or life.exit)
+
+
 def ended_with(one: Verdict, latest: Verdict) -> bool:
     """Whether two abnormal endings belong to the same crash or shutdown."""
     if (one.exit.cause is Cause.SHUTDOWN) != (latest.exit.cause is Cause.SHUTDOWN):

@@ -163,6 +163,8 @@ def after_reboot(record: Record, shutdown: Exit | None, refund_from: float | Non
     if refund_from is not None:
         record = replace(record, revives=tuple(at for at in record.revives if at.wall < refund_from))
     start = record.start
+    if start and start.reason is Reason.REVIVAL:  # It was waiting out a back-off.
+        start = replace(start, reason=Reason.REBOOT)
     if shutdown and record.run:
         decision = "brought back after the reboot, at no cost to its budget"
         run = replace(record.run, exit=shutdown, decision=decision)

@@ -61,7 +61,7 @@ def main_checkout(top: str) -> str:
     if Path(top, ".git").is_dir():
         return top
     try:
-        common = Path(git.ask(top, "rev-parse", "--path-format=absolute", "--git-common-dir"))
+        common = git.common_dir(top)
     except git.GitError:
         return top
     return str(common.parent) if common.name == ".git" else top

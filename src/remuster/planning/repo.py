@@ -16,6 +16,7 @@ _MIDWAY = {
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
+    "sequencer": "series of cherry-picks or reverts",
 }
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}
 _COMMITS_SHOWN = 10
@@ -25,19 +26,10 @@ def is_repo(root: str) -> bool:
     return os.path.lexists(f"{root}/.git")
 
 
-def _git_dir(root: str) -> Path:
-    """In a worktree or a submodule, `.git` is a file that names it."""
-    path = Path(root, ".git")
-    try:
-        return Path(root, os.fsdecode(path.read_bytes()).removeprefix("gitdir:").strip())
-    except OSError:
-        return path
-
-
 def signature(root: str) -> object:
     """Changes with a commit, a checkout or a staged edit, and costs no git call."""
-    inside = _git_dir(root)
-    return [files.signature(inside / name) for name in ("HEAD", "index", "logs/HEAD")]
+    inside = git.own_dir(root)
+    return [files.signature(inside / name) for name in ("HEAD", "index", "logs/HEAD", "reftable/tables.list")]
 
 
 def look(root: str) -> Tree:
@@ -52,7 +44,7 @@ def look(root: str) -> Tree:
     if sha is None or branch is None:
         raise git.GitError("git status did not say what HEAD is")
     paths = [row.split(" ", _FIELDS_BEFORE_PATH[row[0]])[-1] for row in rows if row[:1] in _FIELDS_BEFORE_PATH]
-    inside = _git_dir(root)
+    inside = git.own_dir(root)
     return Tree(
         NONE if sha == "(initial)" else sha,
         DETACHED if branch == "(detached)" else branch,
@@ -65,7 +57,7 @@ def name(root: str) -> str:
     """A worktree has the name of the repo that it belongs to."""
     path = Path(root)
     if is_repo(root):
-        common = Path(root, git.ask(root, "rev-parse", "--git-common-dir")).resolve()
+        common = git.common_dir(root)
         path = common.parent if common.name.startswith(".") else common
     return one_line(os.fsencode(path.name).decode(errors="replace")).removesuffix(".git") or "/"
 

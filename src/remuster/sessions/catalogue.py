@@ -20,10 +20,12 @@ from remuster.core.process import Proc
 from remuster.core.reading import Session
 from remuster.core.record import Exit
 from remuster.core.words import Cause
+from remuster.harnesses.base import Cli
 from remuster.harnesses.history import Transcript
 from remuster.sessions import sightings
-from remuster.sessions.cache import Cache, Count, Usage, usage_of
-from remuster.sessions.fleets import Fleets, Owner
+from remuster.sessions.cache import Cache
+from remuster.sessions.fleets import ConfigDir, Fleets, Owner
+from remuster.sessions.tally import Tally
 from remuster.system import processes
 from remuster.system.boots import Boot, Boots
 from remuster.system.files import shown
@@ -81,25 +83,25 @@ class Entry(Struct, frozen=True, kw_only=True):
 
 
 class Catalogue:
-    """One look. `config_dirs` are (harness, dir) pairs, besides the defaults and all that fleets and sightings name.
+    """One look. `config_dirs` are looked in besides the defaults and all that fleets and sightings name.
 
     Making one saves the stale records that it finds. Close it, to keep what was read for the next.
     """
 
-    def __init__(self, config_dirs: Iterable[tuple[str, str]] = ()) -> None:
+    def __init__(self, config_dirs: Iterable[ConfigDir] = ()) -> None:
         self.problems: list[str] = []
         boots = Boots().earlier()
         now = processes.now()  # The clock may have been wrong in this boot's first moments, or in an earlier boot.
         self._booted_at = max([now.booted_at, *(one.last_seen for one in boots.values() if one.last_seen < now.wall)])
         fleets = Fleets(boots, self.problems.append)
         self._owners = fleets.owners
-        wanted = [(cli.name, cli.default_dir()) for cli in harnesses.CLIS] + [*config_dirs, *fleets.config_dirs]
-        wanted += [(life.harness, life.config_dir) for life in (*fleets.lives, *sightings.settled())]
-        dirs = {(harness, os.path.realpath(path)): path for harness, path in reversed(dict.fromkeys(wanted))}
-        self.config_dirs = [(harness, path) for (harness, _), path in dirs.items()]
+        wanted = [(cli, cli.default_dir()) for cli in harnesses.CLIS] + [*config_dirs, *fleets.config_dirs]
+        wanted += [(harnesses.cli(life.harness), life.config_dir) for life in (*fleets.lives, *sightings.settled())]
+        real = {(cli, os.path.realpath(path)): path for cli, path in reversed(dict.fromkeys(wanted))}
+        dirs = [(cli, path) for (cli, _), path in real.items()]
 
         self._doubts: dict[str, str] = {}
-        sessions = [one for harness, path in self.config_dirs for one in self._sessions(harness, path)]
+        sessions = [one for cli, path in dirs for one in self._sessions(cli, path)]
         held = sorted((one for one in sessions if one.alive is not False), key=_worth)
         self._held = {session.conversation: session for session in held}
         self._claiming = {session.proc for session in held}
@@ -107,15 +109,14 @@ class Catalogue:
         self._runs, self._seen = _by_conversation(fleets.lives), _by_conversation(self.sightings)
 
         self._transcripts: dict[str, Transcript] = {}
-        for harness, path in self.config_dirs:
-            for transcript in harnesses.cli(harness).history.transcripts(path, self.problems.append):
+        for cli, path in dirs:
+            for transcript in cli.history.transcripts(path, self.problems.append):
                 other = self._transcripts.setdefault(transcript.conversation, transcript)
                 if other is not transcript:
                     self._transcripts[transcript.conversation] = max(other, transcript, key=self._completeness)
         self._newest_first = sorted(self._transcripts.values(), key=lambda one: one.modified, reverse=True)
-        self._subagents: dict[str, list[Transcript]] = defaultdict(list)
-        self._unindexed = self._newest_first[::-1]
         self._cache = Cache()
+        self._tally = Tally(self._cache, self._transcripts)
 
     def __enter__(self) -> Self:
         return self
@@ -123,9 +124,9 @@ class Catalogue:
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         self._cache.close()
 
-    def _sessions(self, harness: str, config_dir: str) -> list[Session]:
+    def _sessions(self, cli: Cli, config_dir: str) -> list[Session]:
         try:
-            return harnesses.cli(harness).sessions(config_dir)
+            return cli.sessions(config_dir)
         except NotADirectoryError:
             return []
         except OSError as error:
@@ -210,35 +211,17 @@ class Catalogue:
     def ids(self) -> set[str]:
         return self._transcripts.keys() | self._held.keys()
 
-    def _counts(self, transcript: Transcript) -> list[Count | None]:
-        history = harnesses.cli(transcript.harness).history
-        if (began := self._cache.summary(transcript).began) is not None:
-            while self._unindexed and self._unindexed[-1].modified >= began:
-                other = self._unindexed.pop()
-                if other.harness == transcript.harness and (parent := self._cache.summary(other).parent):
-                    self._subagents[parent].append(other)
-        filed_apart = (one.path for one in self._subagents.get(transcript.conversation, ()))
-        own = self._cache.count(history, transcript.path)
-        for origin in own.origins.keys() & self._transcripts.keys() if own and own.origins else ():
-            if own and (original := self._cache.count(history, self._transcripts[origin].path)):
-                own = own.without_copies(origin, original)
-        paths = (*history.subagent_files(transcript.path), *filed_apart)
-        return [own, *(self._cache.count(history, path) for path in paths)]
-
-    def usage(self, conversations: Iterable[str]) -> Usage:
-        return usage_of(self._counts(self._transcripts[one]) for one in conversations if one in self._transcripts)
-
     def usage_by_agent(self, file: str | None = None, agent: str | None = None) -> list[AgentUsage]:
         """Of every fleet's agents, or of those of one fleet file, or of one of those."""
         owned: dict[tuple[str, str], list[str]] = defaultdict(list)
         for conversation, owner in self._owners.items():
             if file in (None, owner.file) and agent in (None, owner.agent) and conversation in self._transcripts:
                 owned[owner.fleet, owner.agent].append(conversation)
-        totals = ((fleet, name, len(ids), self.usage(ids)) for (fleet, name), ids in sorted(owned.items()))
+        totals = ((fleet, name, len(ids), self._tally.total(ids)) for (fleet, name), ids in sorted(owned.items()))
         return [AgentUsage(name, fleet, count, used.tokens, used.cost_usd) for fleet, name, count, used in totals]
 
     def row(self, entry: Entry) -> SessionRow:
-        used, place, verdict = self.usage([entry.id]), entry.place, entry.verdict
+        used, place, verdict = self._tally.total([entry.id]), entry.place, entry.verdict
         blank = used.tokens == 0 and entry.summary.active_at is None  # Nothing in the file could be understood.
         return SessionRow(
             id=entry.id,

@@ -15,12 +15,14 @@ from remuster.core.errors import Refusal
 from remuster.core.evidence import Life
 from remuster.core.fleet import Fleet
 from remuster.core.record import Exit, Record, Run
-from remuster.harnesses.base import Live
+from remuster.harnesses.base import Cli, Live
 from remuster.keeper import runfile
 from remuster.store import database, records
 from remuster.system import processes
 from remuster.system.boots import Boot
 from remuster.system.home import Home, known_homes
+
+ConfigDir = tuple[Cli, str]
 
 
 class Owner(Struct, frozen=True):
@@ -37,7 +39,7 @@ class Fleets:
     def __init__(self, boots: Mapping[str, Boot], on_problem: Callable[[str], None]) -> None:
         self.lives: list[Life] = []
         self.owners: dict[str, Owner] = {}
-        self.config_dirs: list[tuple[str, str]] = []
+        self.config_dirs: list[ConfigDir] = []
         for home in known_homes():
             fleet = home.saved_fleet()
             self.config_dirs += config_dirs_of(fleet) if fleet else []
@@ -66,16 +68,18 @@ class Fleets:
                 own(life.conversation, run.agent, current=False)
         for record in agents.values():
             if known := record.conversation:
-                self.config_dirs.append((known.harness, known.config_dir))
+                self.config_dirs.append((harnesses.cli(known.harness), known.config_dir))
                 own(known.id, record.name, current=True)
 
 
-def config_dirs_of(fleet: Fleet) -> list[tuple[str, str]]:
-    found = [(account.harness, account.dir) for account in fleet.accounts.values()]
+def config_dirs_of(fleet: Fleet) -> list[ConfigDir]:
+    """Every config dir that a fleet knows of: each CLI's default, the accounts, and those set in `env`."""
+    found = [(cli, cli.default_dir()) for cli in harnesses.CLIS]
+    found += [(harnesses.cli(account.harness), account.dir) for account in fleet.accounts.values()]
     for cli in harnesses.CLIS:
         specs = (spec for spec in fleet.agents.values() if cli.config_variable in spec.env)
-        found += [(cli.name, cli.config_dir(spec.env, spec.workdir)) for spec in specs]
-    return found
+        found += [(cli, cli.config_dir(spec.env, spec.workdir)) for spec in specs]
+    return list(dict.fromkeys(found))
 
 
 def _kept_ending(home: Home, run: Run) -> Ending | None:

@@ -14,7 +14,7 @@ from remuster.core.process import Pane
 from remuster.core.reading import Session
 from remuster.core.words import Cause
 from remuster.sessions import shelf
-from remuster.system import lineage, processes
+from remuster.system import hosts, processes
 from remuster.system.boots import Boot, Boots
 from remuster.system.home import state_root
 
@@ -104,23 +104,13 @@ def note(sessions: Sequence[Session]) -> list[Life]:
             life = life if life and life.is_process(session.proc) else None
             if session.alive is False:
                 yield _left_behind(session, life, boots)
-            elif session.alive and life is None and not session.headless and not under_keeper(session):
+            elif session.alive and life is None and not (session.headless or hosts.keeper_above(session.proc.pid)):
                 yield life_of(session)
 
     return change(decide)
 
 
-def under_keeper(session: Session) -> bool:
-    """Whether it is the agent of some fleet, whose keeper tells more than a sighting can."""
-    for row in processes.ancestry(session.proc.pid) or ():
-        if lineage.is_tmux_server(row):
-            break
-        if lineage.keeper_home(processes.command_line(row.proc.pid)):
-            return True
-    return False
-
-
-def tmux_name(session: Session) -> str | None:
+def _tmux_name(session: Session) -> str | None:
     """A record has `name:@window.%pane`. A nested CLI's is its parent's."""
     return session.tmux.rpartition(":@")[0] or None if session.tmux and not session.headless else None
 
@@ -135,7 +125,7 @@ def life_of(session: Session, pane: Pane | None = None) -> Life:
         proc=session.proc,
         boot=session.proc.boot,
         dir=session.dir,
-        tmux=pane.session if pane else tmux_name(session),
+        tmux=pane.session if pane else _tmux_name(session),
         tab=pane.label if pane else None,
         pane=pane.ref if pane else None,
     )

@@ -3,12 +3,11 @@
 import contextlib
 from collections.abc import Callable
 
-from remuster import harnesses
 from remuster.core.errors import Refusal
 from remuster.core.fleet import AgentSpec, Fleet
 from remuster.fleetfile.agents import repos
 from remuster.fleetfile.load import load
-from remuster.harnesses.base import Cli
+from remuster.sessions.fleets import ConfigDir, config_dirs_of
 from remuster.supervisor.journal import Journal
 from remuster.system import files
 from remuster.system.home import Home, register
@@ -40,14 +39,8 @@ class Config:
         host = self.host
         return [spec for spec in self.fleet.agents.values() if spec.host == host]
 
-    def config_dirs(self) -> list[tuple[Cli, str]]:
-        """Every config dir that this fleet knows of: each CLI's default, the accounts, and those set in `env`."""
-        found = [(cli, cli.default_dir()) for cli in harnesses.CLIS]
-        found += [(harnesses.cli(account.harness), account.dir) for account in self.fleet.accounts.values()]
-        for cli in harnesses.CLIS:
-            specs = (spec for spec in self.fleet.agents.values() if cli.config_variable in spec.env)
-            found += [(cli, cli.config_dir(spec.env, spec.workdir)) for spec in specs]
-        return list(dict.fromkeys(found))
+    def config_dirs(self) -> list[ConfigDir]:
+        return config_dirs_of(self.fleet)
 
     def _load(self) -> Fleet:
         fleet = load(self._home.file)

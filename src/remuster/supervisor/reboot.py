@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from remuster.api.looking import Event
 from remuster.core import endings, transitions
 from remuster.core.fleet import PLAIN
-from remuster.core.record import Reason, Run
+from remuster.core.record import Run
 from remuster.core.words import Cause, Role
 from remuster.sessions import fleets
 from remuster.store import records
@@ -86,8 +86,6 @@ class Reboot:
             records.save_run(self._store, one)
         last, refund_from = caught[-1].exit if caught else None, caught[1].began.wall if caught[1:] else None
         record = transitions.after_reboot(before, last, refund_from, delay, processes.now())
-        if record.start and record.start.reason is Reason.REVIVAL:  # It was waiting out a back-off.
-            record = replace(record, start=replace(record.start, reason=Reason.REBOOT))
         if record.run and record.start and agent.spec.command is None:
             run = replace(record.run, decision="left down: it has no command to be started with")
             record = replace(record, run=run, start=None)

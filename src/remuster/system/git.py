@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
 
 from remuster.core import environment
@@ -41,7 +42,8 @@ def top_level(directory: str) -> str | None:
 def add_worktree(repo: str, path: str, branch: str) -> None:
     """Checks `branch` out at `path`: the local branch, else a remote's of that name, else a new one from HEAD."""
     known = ask(repo, "for-each-ref", "--format=%(refname)", f"refs/heads/{branch}", f"refs/remotes/*/{branch}")
-    exists = any(ref.endswith(f"/{branch}") for ref in known.splitlines())
+    # A pattern also matches the refs below it, as `a` does `a/a`.
+    exists = any(re.fullmatch(f"refs/(heads|remotes/[^/]+)/{re.escape(branch)}", ref) for ref in known.splitlines())
     # A worktree whose folder was deleted by hand still holds its branch, until it is removed from git's list too.
     call(repo, "worktree", "remove", "--", path)
     ask(repo, "worktree", "add", *(("--", path, branch) if exists else ("-b", branch, "--", path)), timeout=600)
@@ -50,10 +52,20 @@ def add_worktree(repo: str, path: str, branch: str) -> None:
             mark.touch()
 
 
+def own_dir(top: str) -> Path:
+    """git's folder for this working tree. In a worktree or a submodule, `.git` is a file that names it."""
+    path = Path(top, ".git")
+    try:
+        return Path(top, os.fsdecode(path.read_bytes()).removeprefix("gitdir:").strip())
+    except OSError:
+        return path
+
+
+def common_dir(top: str) -> Path:
+    """git's folder for all of a repo's working trees."""
+    return Path(top, ask(top, "rev-parse", "--git-common-dir")).resolve()
+
+
 def worktree_mark(path: str) -> Path | None:
     """The file, among git's own for this worktree, which says that remuster made it."""
-    try:
-        link = os.fsdecode(Path(path, ".git").read_bytes()).removesuffix("\n")
-    except OSError:
-        return None
-    return Path(path, link.removeprefix("gitdir: "), "made-by-remuster") if link.startswith("gitdir: ") else None
+    return own_dir(path) / "made-by-remuster" if Path(path, ".git").is_file() else None

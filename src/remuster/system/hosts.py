@@ -1,4 +1,4 @@
-"""Which pane hosts a process, on any tmux server. Read from ancestry and sockets, and never from an environment."""
+"""Which pane and keeper host a process, on any tmux server. Read from ancestry and sockets, never an environment."""
 
 import os
 import sys
@@ -95,6 +95,17 @@ class Hosts:
 
     def _live_pane(self, server: Proc, top: Proc) -> Pane | None:
         return next((pane for pane in self.panes(server) if pane.ref.pid == top.pid and not pane.dead), None)
+
+
+def keeper_above(pid: int, home: str | None = None) -> Proc | None:
+    """The keeper that a process runs under: any fleet's, or only one of the fleet with this state folder."""
+    for row in processes.ancestry(pid) or ():
+        if lineage.is_tmux_server(row):
+            break
+        found = lineage.keeper_home(processes.command_line(row.proc.pid))
+        if found and home in (None, found):
+            return row.proc
+    return None
 
 
 def hosting_pane(proc: Proc, env: Mapping[str, str]) -> Pane | None:

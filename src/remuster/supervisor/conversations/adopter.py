@@ -16,7 +16,6 @@ from remuster.core.process import Pane
 from remuster.core.reading import Session
 from remuster.core.record import Conversation, Run
 from remuster.core.words import Hosting
-from remuster.sessions import sightings
 from remuster.store.writer import Store
 from remuster.supervisor.config import Config
 from remuster.supervisor.environments import Environments
@@ -84,7 +83,7 @@ class Adopter:
     def _find(self, request: Adopt) -> "Entry":
         from remuster.sessions.catalogue import Catalogue
 
-        also = [(cli.name, request.config_dir) for cli in harnesses.CLIS if request.config_dir]
+        also = [(cli, request.config_dir) for cli in harnesses.CLIS if request.config_dir]
         with Catalogue(also) as catalogue:
             return catalogue.find(request.conversation, "adopt")
 
@@ -109,7 +108,7 @@ class Adopter:
             return f"pid {entry.holder.pid} is still starting in it; try again" if entry.holder else None
         if session.headless:
             return f"pid {session.proc.pid} is running a single prompt in it; try again once that has ended"
-        if sightings.under_keeper(session):
+        if hosts.keeper_above(session.proc.pid):
             return f"pid {session.proc.pid} holds it, and is another agent's; stop that first"
         return None
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from remuster import harnesses
+from remuster.core import evidence
 from remuster.core.evidence import Life
 from remuster.core.process import Proc
 from remuster.core.reading import Session
@@ -37,7 +38,7 @@ class Watcher:
         self._reboot = reboot
         self._lives: dict[_Claim, Life] = {}
         self._missed: set[_Claim] = set()
-        self._kept: dict[Proc, bool] = {}
+        self._keepers: dict[Proc, Proc | None] = {}
         self._stale: set[_Claim] | None = None
         self._read = Shared(self._read_and_save)
         self._writing = asyncio.Lock()  # So that an ending is never overwritten by the sighting before it.
@@ -60,9 +61,9 @@ class Watcher:
 
     async def scan(self) -> None:
         live = await self._read()
-        known = self._kept
-        self._kept = {one.proc: known[one.proc] if one.proc in known else sightings.under_keeper(one) for one in live}
-        claims = {(one.conversation, one.proc): one for one in live if not self._kept[one.proc]}
+        known, procs = self._keepers, (one.proc for one in live)
+        self._keepers = {proc: known[proc] if proc in known else hosts.keeper_above(proc.pid) for proc in procs}
+        claims = {(one.conversation, one.proc): one for one in live if not self._keepers[one.proc]}
         changed = self._let_go(claims)
         if claims:
             seen = await asyncio.to_thread(self._locate, claims, dict(self._lives), self._environments.clean)
@@ -77,7 +78,7 @@ class Watcher:
     def _let_go(self, claims: Mapping[_Claim, Session]) -> list[Life]:
         """Those whose process lives on without them. A record is deleted just before a clean exit, too."""
         absent = {claim for claim in self._lives.keys() - claims.keys() if processes.alive(claim[1])}
-        left = {claim for claim in absent if claim in self._missed or claim[1] in self._kept}
+        left = {claim for claim in absent if claim in self._missed or claim[1] in self._keepers}
         self._missed = absent - left
         return [replace(self._lives.pop(claim), watched=False) for claim in left]
 
@@ -114,17 +115,8 @@ class Watcher:
 
     async def _save(self, lives: list[Life]) -> None:
         def decide(known: Mapping[sightings.Key, Life]) -> list[Life]:
-            return [_continued(life, known.get(sightings.key(life))) for life in lives]
+            return [evidence.continued(life, known.get(sightings.key(life))) for life in lives]
 
         if lives:
             async with self._writing:
                 await asyncio.to_thread(sightings.change, decide)
-
-
-def _continued(life: Life, earlier: Life | None) -> Life:
-    """`resume` or another supervisor may have seen this process first, and a crash is not unseen by a later look."""
-    if earlier is None or not earlier.is_process(life.proc):
-        return life
-    crashed = earlier.exit if earlier.exit and earlier.exit.cause is Cause.CRASHED and earlier.watched else None
-    began = min(life.began, earlier.began)
-    return replace(life, began=began, started=earlier.started, decision=earlier.decision, exit=crashed or life.exit)
