@@ -1,20 +1,26 @@
-"""The psutil implementation that macOS uses, held against real processes here."""
+"""What macOS does in its own way, held against real processes here."""
 
 import os
 import signal
 import subprocess
+import sys
+import tempfile
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from remuster import harnesses
 from remuster.core.clock import Stamp
 from remuster.core.record import Run
 from remuster.keeper import runfile, wire
 from remuster.supervisor import keepers
-from remuster.system import processes
+from remuster.system import hosts, processes
 from remuster.system.home import Home, Owner
 from remuster.system.processes import portable
+from remuster.system.service import Launchd
 from tests.rig.box import SLEEP, until
+from tests.rig.transcripts import record
 
 
 @pytest.fixture
@@ -58,3 +64,58 @@ def test_the_keepers_json_is_ordinary_json():
     assert wire.loads(wire.dumps(value).encode()) == value
     with pytest.raises(ValueError, match=r"not JSON|Expecting|Unterminated"):
         wire.loads(b'{"torn": ')
+
+
+def test_a_listening_socket_is_found_without_proc(monkeypatch):
+    monkeypatch.setattr(hosts, "sys", SimpleNamespace(platform="darwin"))
+    listen = "import socket, sys; s = socket.socket(socket.AF_UNIX); s.bind('near'); s.listen(); print(); input()"
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen([sys.executable, "-uSc", listen], cwd=folder, **pipes) as server,
+    ):
+        server.stdout.readline()
+        proc = processes.identify(server.pid)
+        assert hosts.server_socket(proc) == os.path.join(os.path.realpath(folder), "near")
+        server.communicate(b"\n")
+        assert hosts.server_socket(proc) is None
+
+
+def test_without_start_ticks_a_live_process_record_is_told_from_a_reused_pids_by_its_time(as_on_macos, child, tmp_path):
+    began = processes.started_at(processes.identify(child.pid))
+    for at, expected in ((began + 0.3, True), (began - 600, False)):
+        record(tmp_path, "abc", child.pid, start="Fri Jan  2 03:04:05 2026", startedAt=at * 1000)
+        assert [session.alive for session in harnesses.cli("claude").sessions(str(tmp_path))] == [expected]
+
+
+LAUNCHCTL = """#!/bin/sh
+cd "$HOME"
+[ -e no-domain ] && echo "Could not find domain" >&2 && exit 112
+case $1 in
+print) [ -e loaded ] || exit 113; [ -e running ] && echo "state = running" || echo "state = not running" ;;
+enable) rm -f disabled ;;
+bootstrap) [ -e loaded ] || [ -e disabled ] && exit 5; cp "$3" loaded; touch running ;;
+bootout) rm loaded && rm -f running ;;
+esac
+"""
+
+
+def test_launchd_gets_a_changed_file_and_an_unchanged_one_or_an_uninstall_ends_no_supervisor(monkeypatch, tmp_path):
+    (tmp_path / "launchctl").write_text(LAUNCHCTL)
+    (tmp_path / "launchctl").chmod(0o755)
+    (tmp_path / "disabled").touch()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    for file in ("/old/remuster.yaml", "/new/remuster.yaml"):
+        agent = Launchd(Home(tmp_path / "fleets/shop-1", Owner("shop", file)))
+        agent.write()
+        assert (agent.active(), agent.load(), agent.active()) == (False, None, True)
+        assert file in (tmp_path / "loaded").read_text()
+    agent.write()
+    agent.remove()
+    assert (agent.installed, agent.active()) == (False, True)
+    (tmp_path / "running").unlink()
+    agent.remove()
+    assert not (tmp_path / "loaded").exists()
+    (tmp_path / "no-domain").touch()
+    assert (agent.active(), "Could not find domain" in agent.load()) == (None, True)

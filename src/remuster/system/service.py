@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import sys
+import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 
@@ -11,28 +12,25 @@ from remuster.system import files, programs, shims
 from remuster.system.home import STATE_VARIABLE, Home
 
 _TIMEOUT = 10.0
+_NOT_LOADED = 113  # launchctl's status for a service that the domain does not have.
 
 
-def _ask(*argv: str, timeout: float = _TIMEOUT) -> str | None:
-    """What a program prints, whatever its status. None if that is nothing."""
+def _run(*argv: str, timeout: float = _TIMEOUT) -> programs.Output:
     try:
-        return programs.run(argv, timeout=timeout).text.strip() or None
-    except programs.Failed:
-        return None
+        return programs.run(argv, timeout=timeout)
+    except programs.Failed as error:
+        return programs.Output(-1, b"", os.fsencode(str(error)))
 
 
 def _do(*argv: str) -> str | None:
     """Why a program failed. None if it did not."""
-    try:
-        output = programs.run(argv, timeout=_TIMEOUT)
-    except programs.Failed as error:
-        return str(error)
+    output = _run(*argv)
     return f"{argv[0]} failed: {output.complaint}" if output.status else None
 
 
 def system_is_stopping() -> bool:
     """False too where there is no systemd to ask."""
-    return sys.platform == "linux" and _ask("systemctl", "is-system-running", timeout=2) == "stopping"
+    return sys.platform == "linux" and _run("systemctl", "is-system-running", timeout=2).text.strip() == "stopping"
 
 
 class Service(ABC):
@@ -156,12 +154,14 @@ class Systemd(Service):
         return _do("systemctl", "--user", "start", self.name)
 
     def active(self) -> bool | None:
-        state = _ask("systemctl", "--user", "is-active", self.name)
-        return None if state is None else state == "active"
+        state = _run("systemctl", "--user", "is-active", self.name).text.strip()
+        return state == "active" if state else None
 
     def lingers(self) -> bool | None:
-        answer = _ask("loginctl", "show-user", str(os.getuid()), "--property=Linger", "--value")
-        return {"yes": True, "no": False}.get(answer or "")
+        answer = _run("loginctl", "show-user", str(os.getuid()), "--property=Linger", "--value")
+        if "not logged in or lingering" in answer.complaint:
+            return False
+        return {"yes": True, "no": False}.get(answer.text.strip())
 
 
 class Launchd(Service):
@@ -172,6 +172,7 @@ class Launchd(Service):
         self.name = f"remuster.{home.name}"
         self.path = Path.home() / "Library/LaunchAgents" / f"{self.name}.plist"
         self._domain = f"gui/{os.getuid()}"
+        self._target = f"{self._domain}/{self.name}"
 
     def text(self) -> bytes:
         import plistlib
@@ -188,18 +189,38 @@ class Launchd(Service):
             }
         )
 
-    def _described(self) -> str | None:
-        return _ask("launchctl", "print", f"{self._domain}/{self.name}")
+    def _print(self) -> programs.Output:
+        return _run("launchctl", "print", self._target)
+
+    def write(self) -> None:
+        before = files.signature(self.path)
+        super().write()
+        if files.signature(self.path) != before:  # launchd reads the file only as it loads the service.
+            self._unload()
+
+    def remove(self) -> None:
+        super().remove()
+        if self.active() is False:  # Unloading would end a supervisor, so a service that runs one goes at logout.
+            self._unload()
+
+    def _unload(self) -> None:
+        deadline = time.monotonic() + _TIMEOUT
+        _do("launchctl", "bootout", self._target)
+        while self._print().status == 0 and time.monotonic() < deadline:  # It may return before the service has gone.
+            time.sleep(0.1)
 
     def load(self) -> str | None:
-        return None if self._described() else _do("launchctl", "bootstrap", self._domain, str(self.path))
+        if self._print().status == 0:
+            return None
+        _do("launchctl", "enable", self._target)  # One that was ever disabled cannot be loaded.
+        return _do("launchctl", "bootstrap", self._domain, str(self.path))
 
     def start(self) -> str | None:
-        return _do("launchctl", "kickstart", f"{self._domain}/{self.name}")
+        return _do("launchctl", "kickstart", self._target)
 
     def active(self) -> bool | None:
-        description = self._described()
-        return None if description is None else "state = running" in description
+        described = self._print()
+        return "state = running" in described.text if described.status in (0, _NOT_LOADED) else None
 
 
 def of(home: Home) -> Service:

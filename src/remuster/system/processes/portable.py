@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator
 import psutil
 
 from remuster.core.process import Proc, ProcInfo
-from remuster.system import programs
 
 _SOL_LOCAL, _LOCAL_PEERPID = 0, 2
 
@@ -30,11 +29,10 @@ def _as_os_error() -> Iterator[None]:
 
 @functools.cache
 def boot_id() -> str:
-    with contextlib.suppress(programs.Failed):
-        output = programs.run(["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"], timeout=5)
-        if output.status == 0:
-            return output.text.strip()
-    # The boot time moves with the wall clock; the first process's recorded start does not.
+    """The boot time moves with the wall clock, and launchd's recorded start does not.
+
+    It has one source only: a fallback would give one boot two ids, under which every live process reads as gone.
+    """
     return f"first-process-{_start(psutil.Process(1))}"
 
 
