@@ -75,8 +75,8 @@ def test_an_episode_is_alerted_once(story):
     seen, expected = STORIES[story]
     usual = {"name": "api", "role": Role.MEMBER, "harness": "claude", "tab": "api", "state": State.RUNNING, "pid": 1}
     episodes, alerted = {}, []
-    for at, fields in seen.items():
-        fields = usual | {"hosting": Hosting.MANAGED} | fields
+    for at, shown in seen.items():
+        fields = usual | {"hosting": Hosting.MANAGED} | shown
         journalled = {kind: Event(1, iso(at), kind, "api", "why", {}) for kind in fields.pop("events", ())}
         row = AgentStatus(**fields)
         episodes, due = advance(episodes, row, journalled, Stamp("boot", at, at))

@@ -68,4 +68,4 @@ def common_dir(top: str) -> Path:
 
 def worktree_mark(path: str) -> Path | None:
     """The file, among git's own for this worktree, which says that remuster made it."""
-    return own_dir(path) / "made-by-remuster" if Path(path, ".git").is_file() else None
+    return own_dir(path) / "made-by-remuster" if os.path.isfile(f"{path}/.git") else None
