@@ -130,3 +130,13 @@ def test_codex_is_woken_after_its_reset_and_a_spent_quota_needs_a_person(box, co
     box.wait("limited", activity="idle", pid=before["pid"], needs=[])
     assert len(codex.mock.turns(GO_ON)) == 1
     assert box.agent("spent")["activity"] == "walled"
+
+
+def test_an_agent_that_only_mail_has_ever_woken_is_seen_at_its_wall(box, claude):
+    box.fleet({"api": claude.agent(account="a")}, accounts=two_accounts(claude))
+    box.run("up")
+    resets_at = wall(claude, token("a"), "five_hour", HOUR)
+    box.run("send", "api", "the first that it hears")
+    assert reset_of(box.wait("api", activity="walled")) == resets_at
+    box.run("down")
+    assert "would resume its conversation" in box.run("up", "--dry-run").stdout

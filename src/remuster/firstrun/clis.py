@@ -1,26 +1,18 @@
 """`doctor`'s checks of the agent CLIs, made with the environment that each agent would get."""
 
-import itertools
-import json
 import os
 import shlex
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from remuster import harnesses
-from remuster.core import environment, providers
+from remuster.core import environment
 from remuster.core.fleet import PLAIN, AgentSpec, Fleet
 from remuster.firstrun.findings import Finding
 from remuster.fleetfile.cautions import find_program
 from remuster.harnesses.base import Cli
 from remuster.system import files, programs
-
-_PACKAGES = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex"}
-_LOGINS = {"claude": "claude auth login", "codex": "codex login"}
-_MANAGED = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 
 
 @dataclass(frozen=True)
@@ -62,12 +54,12 @@ def bare_uses(shell: Mapping[str, str]) -> Iterator[Use]:
     """With no fleet file: each installed CLI, as `init` would set it up here."""
     for cli in harnesses.CLIS:
         if found := programs.find(cli.programs[0], "/", shell.get("PATH")):
-            env = environment.allowed(shell) | environment.passed(shell, providers.settings(cli.name, shell))
+            env = environment.allowed(shell) | environment.passed(shell, cli.provider_settings(shell))
             yield Use(cli, AgentSpec(cli.name, os.getcwd(), cli.name, (found,), cli.name), (found,), env)
 
 
 def install(cli: Cli) -> str:
-    return f"`npm install -g {_PACKAGES[cli.name]}@{cli.tested_versions[-1]}`"
+    return f"`npm install -g {cli.package}@{cli.tested_versions[-1]}`"
 
 
 def version(use: Use) -> Finding:
@@ -84,7 +76,7 @@ def version(use: Use) -> Finding:
 
 def sign_in_key(use: Use) -> tuple[object, ...]:
     """Uses with the same key have the same answer."""
-    settings = providers.settings(use.cli.name, use.env | dict.fromkeys(use.spec.secrets, "1"))
+    settings = use.cli.provider_settings(use.env | dict.fromkeys(use.spec.secrets, "1"))
     return use.program, use.config_dir, tuple(settings)
 
 
@@ -95,7 +87,7 @@ def sign_in(use: Use) -> Finding:
     signed_in = cli.accounts.sign_in(use.config_dir, use.env, use.program)
     if signed_in:
         return Finding("sign-in", "ok", f"{where} has a login or a key")
-    mend = f"run `{use.as_typed(_LOGINS[cli.name])}`, or give it a key under `secrets:`"
+    mend = f"run `{use.as_typed(cli.login_command)}`, or give it a key under `secrets:`"
     if signed_in is None:
         return Finding("sign-in", "unknown", f"cannot tell whether {where} is signed in", f"if it is not, {mend}")
     return Finding("sign-in", "warn", f"{where} is not signed in, so {use.spec.name} would wait for you", mend)
@@ -119,39 +111,15 @@ def trust(all_uses: list[Use]) -> Iterator[Finding]:
         yield Finding("folder trust", "ok", "every agent's directory is trusted")
 
 
-def _settings(source: str) -> dict[str, object]:
-    try:
-        settings = json.loads(source if source.lstrip().startswith("{") else Path(source).read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return settings if isinstance(settings, dict) else {}
-
-
-def _hook_switch(use: Use) -> str | None:
-    """What turns Claude Code's hooks off for this agent. Of its layers of settings, the first to speak decides."""
-    managed, project, command = f"{_MANAGED}/managed-settings.json", f"{use.directory}/.claude", use.spec.command or ()
-    if _settings(managed).get("allowManagedHooksOnly") is True:
-        return f"allowManagedHooksOnly in {managed}"
-    if flag := next((word for word in command if word in ("--bare", "--safe-mode")), None):
-        return f"{flag} in its command"
-    words = [part for word in command for part in (word.split("=", 1) if word.startswith("--settings=") else [word])]
-    own = [after for word, after in itertools.pairwise(words) if word == "--settings"][-1:]
-    own = [one if "{" in one else os.path.join(use.directory, os.path.expanduser(one)) for one in own]
-    layers = (managed, *own, f"{project}/settings.local.json", f"{project}/settings.json")
-    for layer in (*layers, f"{use.config_dir}/settings.json"):
-        if (disabled := _settings(layer).get("disableAllHooks")) is not None:
-            return f"disableAllHooks in {'its --settings' if layer in own else layer}" if disabled else None
-    return None
-
-
 def hooks(all_uses: list[Use]) -> Iterator[Finding]:
-    hooked = [use for use in all_uses if use.cli.name == "claude"]
+    hooked = [use for use in all_uses if use.cli.uses_hooks]
     switches: dict[str, dict[str, None]] = defaultdict(dict)
     for use in hooked:
-        if switch := _hook_switch(use):
+        if switch := use.cli.hook_switch(use.spec.command or (), use.directory, use.config_dir):
             switches[switch][use.spec.name] = None
     for switch, names in switches.items():
         message = f"hooks are disabled for {', '.join(names)}, so changes are seen late and usage is not reported"
         yield Finding("hooks", "warn", message, f"remove {switch}")
     if hooked and not switches:
-        yield Finding("hooks", "ok", "Claude Code's hooks are not disabled")
+        titles = " and ".join(dict.fromkeys(f"{use.cli.title}'s" for use in hooked))
+        yield Finding("hooks", "ok", f"{titles} hooks are not disabled")

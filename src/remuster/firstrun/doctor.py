@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from remuster import harnesses
-from remuster.core import providers
 from remuster.core.errors import Refusal
 from remuster.core.fleet import AgentSpec, Fleet
 from remuster.core.text import counted
@@ -14,6 +13,7 @@ from remuster.firstrun.findings import Finding
 from remuster.fleetfile import cautions
 from remuster.fleetfile.load import load
 from remuster.fleetfile.locate import locate
+from remuster.harnesses import providers
 from remuster.system.home import Home, home_for, home_of
 from remuster.system.host import host_name
 

@@ -18,17 +18,12 @@ from remuster.core.reading import Session
 from remuster.firstrun import starter, stored
 from remuster.firstrun.starter import Keys
 from remuster.fleetfile.agents import name_for
-from remuster.harnesses import arguments
 from remuster.harnesses.base import Cli
-from remuster.harnesses.claude import launching as claude
-from remuster.harnesses.codex import launching as codex
 from remuster.supervisor.jobs.strangers import Stranger, strangers
 from remuster.system import hosts, processes, programs
 from remuster.system.home import known_homes
 from remuster.system.tmux import socket_path
 
-_SYNTAX = {"claude": claude, "codex": codex}
-_ONCE = frozenset({"-w", "--worktree", "--tmux", "-i", "--image"})  # They have done their work.
 _AUTOMATIC_LABELS = frozenset({"sh", "bash", "zsh", "fish", "env", "node", "tmux", "[tmux]"})
 
 
@@ -76,14 +71,12 @@ def _place(one: Stranger, panes: hosts.Hosts, earlier: list[_Seen]) -> _Seen | s
 
 def _command(seen: _Seen, env: Mapping[str, str]) -> list[str]:
     """Its flags, less the choice of a conversation, which is remuster's from now on, and less its first prompt."""
-    cli, syntax, argv = seen.cli, _SYNTAX[seen.cli.name], processes.command_line(seen.session.proc.pid)
+    cli, argv = seen.cli, processes.command_line(seen.session.proc.pid)
     at = cli.program_index(argv) or 0
-    given, _ = arguments.split(argv[at + 1 :], syntax.SWITCHES, syntax.LISTS)
-    flags = [one for one in given if one.flag and one.flag not in syntax.CHOOSE_CONVERSATION | _ONCE]
     program = cli.programs[0]
     if argv and os.path.isabs(argv[at]) and not programs.find(program, "/", env.get("PATH")):
         program = argv[at]
-    return [os.fsencode(word).decode(errors="replace") for word in (program, *arguments.joined(flags))]
+    return [os.fsencode(word).decode(errors="replace") for word in (program, *cli.lasting_flags(argv[at + 1 :]))]
 
 
 def _socket(seen: list[_Seen], env: Mapping[str, str]) -> str:
@@ -102,7 +95,8 @@ def from_running(file: str, env: Mapping[str, str]) -> tuple[Fleet, list[Adopt],
         else:
             seen.append(placed)
     if not seen:
-        why = "no Claude Code or Codex session runs in tmux outside a fleet; `remuster init` starts from your repos"
+        titles = " or ".join(cli.title for cli in harnesses.CLIS)
+        why = f"no {titles} session runs in tmux outside a fleet; `remuster init` starts from your repos"
         raise Refusal("no-sessions", "\n  ".join([f"cannot start from running sessions: {why}", *notes]))
 
     alike = all(one.cli is seen[0].cli for one in seen)

@@ -8,12 +8,12 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from remuster import harnesses
-from remuster.core import providers
 from remuster.core.errors import Refusal
 from remuster.core.fleet import Fleet
 from remuster.core.words import RESERVED_NAMES
 from remuster.fleetfile.agents import name_for
 from remuster.fleetfile.load import parse
+from remuster.harnesses import providers
 from remuster.harnesses.base import Cli
 from remuster.system import files, programs
 from remuster.system.home import known_homes
@@ -91,7 +91,7 @@ def _render(name: str, socket: str | None, defaults: Keys, agents: Mapping[str, 
 
 def provider_keys(cli: Cli, env: Mapping[str, str]) -> Keys:
     """References to the shell's provider settings, and never their values."""
-    names = [name for name in providers.settings(cli.name, env) if name != cli.config_variable]
+    names = [name for name in cli.provider_settings(env) if name != cli.config_variable]
     keys = {
         "secrets": {name: {"env": name} for name in names if providers.is_credential(name)},
         "pass_env": [name for name in names if not providers.is_credential(name)],

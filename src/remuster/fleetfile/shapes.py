@@ -1,12 +1,13 @@
 """The keys of a fleet file and their types. The check and the JSON Schema are both made from these."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from remuster import harnesses
 from remuster.core.clock import DURATION_PATTERN
-from remuster.core.fleet import NAME_PATTERN, NAME_RULE, OnLimit, Restart, Wake
+from remuster.core.fleet import NAME_PATTERN, NAME_RULE, PLAIN, OnLimit, Restart, Wake
 
 _WIDER = "x-type"  # Becomes "type" in the schema. msgspec would overwrite that key with its own.
 
@@ -37,6 +38,12 @@ Duration = Annotated[
     ),
 ]
 Command = str | list[Scalar]
+if TYPE_CHECKING:
+    CliName = str
+    HarnessName = str
+else:
+    CliName = Literal[*(cli.name for cli in harnesses.CLIS)]
+    HarnessName = Literal[CliName, PLAIN]
 
 
 class Shape(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -52,7 +59,7 @@ class Secret(Shape):
 
 class Agent(Shape):
     dir: Annotated[Line, _is("Where the agent runs. Default: this file's folder.")] | UnsetType = UNSET
-    harness: Annotated[Literal["claude", "codex", "plain"], _is("Default: by the program's name.")] | UnsetType = UNSET
+    harness: Annotated[HarnessName, _is("Default: by the program's name.")] | UnsetType = UNSET
     command: Annotated[Command | None, _is("The argv, or one string split as a shell would.")] | UnsetType = UNSET
     prompt: Annotated[str | None, _is("Sent when remuster starts a new conversation.")] | UnsetType = UNSET
     tab: Annotated[Label, _is("The tmux window's label. Default for a member: its name.")] | UnsetType = UNSET
@@ -76,7 +83,7 @@ class Leader(Agent):
 
 
 class Account(Shape):
-    harness: Literal["claude", "codex"] = "claude"
+    harness: CliName = "claude"
     dir: Annotated[Line, _is("The CLI's config dir. Default: the CLI's own.")] | UnsetType = UNSET
 
 

@@ -1,4 +1,4 @@
-"""All that remuster knows of each agent CLI. A new harness is a package here and a line in `_ALL`."""
+"""All that remuster knows of each agent CLI. A new harness is a package here and an entry in `CLIS`."""
 
 import os
 from collections.abc import Sequence

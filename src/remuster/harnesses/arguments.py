@@ -41,3 +41,8 @@ def split(words: Sequence[str], switches: Collection[str], lists: Collection[str
 
 def joined(arguments: Sequence[Argument]) -> list[str]:
     return [word for argument in arguments for word in argument.words]
+
+
+def flags(words: Sequence[str], switches: Collection[str], lists: Collection[str], less: Collection[str]) -> list[str]:
+    """The options alone, with their values, except those in `less`."""
+    return joined([one for one in split(words, switches, lists)[0] if one.flag and one.flag not in less])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from remuster.core import environment
 from remuster.core.fleet import AgentSpec
 from remuster.core.process import Family, Proc, Screen
 from remuster.core.reading import Reading, Remains, Session
@@ -84,6 +85,8 @@ class Cli(Harness):
 
     title: str
     programs: tuple[str, ...]
+    package: str  # On npm.
+    login_command: str
     config_variable: str
     default_folder: str
     token_variables: tuple[str, ...]
@@ -92,6 +95,7 @@ class Cli(Harness):
     accounts: Accounts
     bell: Bell
     exit_line: str | None = None  # What ends it gracefully, where SIGTERM does not.
+    uses_hooks = False
     reads_title = False
     reports_version = False
     leaves_record_on_hangup = False
@@ -108,6 +112,11 @@ class Cli(Harness):
         """`env`, set to use this config dir. Naming the default dir is not the same as leaving the variable unset."""
         rest = {name: value for name, value in env.items() if name != self.config_variable}
         return rest if config_dir == self.config_dir(rest) else rest | {self.config_variable: config_dir}
+
+    def provider_settings(self, env: Mapping[str, str]) -> list[str]:
+        """The variables set in `env` that choose its provider or sign it in. The allow-list drops them all."""
+        found = environment.passed(env, self.provider_patterns(env))
+        return sorted(name for name, value in found.items() if value and name.isascii() and name.isidentifier())
 
     def is_program(self, argv: Sequence[str]) -> bool:
         return bool(argv) and (os.path.basename(argv[0].split(" ")[0]) in self.programs or self.is_script(argv))
@@ -149,6 +158,18 @@ class Cli(Harness):
             return None
         match = re.search(r"\d+\.\d+\.\d+\S*", output.text)
         return match[0] if match and output.status == 0 else None
+
+    def hook_switch(self, command: Sequence[str], directory: str, config_dir: str) -> str | None:
+        """The setting or flag that would turn its hooks off, if there is one."""
+        return None
+
+    @abstractmethod
+    def provider_patterns(self, env: Mapping[str, str]) -> list[str]:
+        """The names that `provider_settings` looks for, in which * matches anything."""
+
+    @abstractmethod
+    def lasting_flags(self, words: Sequence[str]) -> list[str]:
+        """Of a running session's arguments, those to start it with again: no prompt and no choice of a conversation."""
 
     @abstractmethod
     def is_headless(self, argv: Sequence[str]) -> bool:

@@ -1,17 +1,27 @@
 """Claude Code. None of its files is a documented interface, so a shape that is not known reads as unknown."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from remuster.core.reading import Reading, Remains, Session
 from remuster.core.words import Activity
+from remuster.harnesses import arguments
 from remuster.harnesses.base import Cli, Launch, Live, Order
-from remuster.harnesses.claude import launching, records, transcripts
+from remuster.harnesses.claude import hook_switches, launching, records, transcripts
 from remuster.harnesses.claude.accounts import ClaudeAccounts
 from remuster.harnesses.claude.bell import ClaudeBell
 from remuster.harnesses.claude.history import ClaudeHistory
 
 _ACTIVITY = {"idle": Activity.IDLE, "shell": Activity.IDLE, "busy": Activity.BUSY, "waiting": Activity.WAITING}
+_PROVIDER = "ANTHROPIC_* CLAUDE_CODE_OAUTH_TOKEN CLAUDE_CODE_SKIP_*_AUTH CLAUDE_CONFIG_DIR AWS_BEARER_TOKEN_BEDROCK"
+# A cloud's own variables are its business only once it has been pointed at that cloud.
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": "AWS_*",
+    "CLAUDE_CODE_USE_VERTEX": "CLOUD_ML_REGION VERTEX_REGION_* GOOGLE_APPLICATION_CREDENTIALS GOOGLE_CLOUD_PROJECT",
+    "CLAUDE_CODE_USE_FOUNDRY": "AZURE_CLIENT_* AZURE_TENANT_ID",
+}
+_ONCE = frozenset({"-w", "--worktree", "--tmux"})  # Flags that have done their work once a session runs.
 _DIALOGS = (
     ("trust this folder", "folder trust"),
     ("do you trust", "folder trust"),
@@ -24,12 +34,16 @@ _DIALOGS = (
     ("enter to confirm", "a start-up dialog"),
     ("enter to continue", "a start-up dialog"),
 )
+_WRITTEN_WITHIN = 10.0  # A transcript lags behind the record.
+_silent: set[records.LiveRecord] = set()
 
 
 class Claude(Cli):
     name = "claude"
     title = "Claude Code"
     programs = ("claude", "claude.exe")
+    package = "@anthropic-ai/claude-code"
+    login_command = "claude auth login"
     config_variable = "CLAUDE_CONFIG_DIR"
     default_folder = ".claude"
     token_variables = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
@@ -37,6 +51,7 @@ class Claude(Cli):
     history = ClaudeHistory()
     accounts = ClaudeAccounts()
     bell = ClaudeBell()
+    uses_hooks = True
     reports_version = True
 
     def launch(self, order: Order) -> Launch:
@@ -48,18 +63,32 @@ class Claude(Cli):
         inner = self.session_process(live.proc)
         return records.of(live.config_dir, inner) if inner and inner != live.proc else None
 
+    def _own_transcript(self, live: Live, record: records.LiveRecord) -> Path | None:
+        """A turn that a notice of mail began leaves no `promptedAt`, so only the disk can say that there is none.
+
+        That takes a look in every project's folder, which is not repeated while the record stays as it is.
+        """
+        if record.prompted_at or (live.spoken and live.conversation == record.session_id):
+            return self.transcript(live.config_dir, record.session_id)
+        if record in _silent:
+            return None
+        path = self.transcript(live.config_dir, record.session_id)
+        if path is None and record.updated_at and time.time() - record.updated_at / 1000 > _WRITTEN_WITHIN:
+            if len(_silent) > 10_000:
+                _silent.clear()
+            _silent.add(record)
+        return path
+
     def read(self, live: Live) -> Reading:
         record = self._record(live)
         if record is None or record.status is None:
             return Reading()
         activity = _ACTIVITY.get(record.status, Activity.UNKNOWN)
         waiting_for = (record.waiting_for or "a dialog") if activity is Activity.WAITING else None
-        path = None
-        if record.prompted_at or (live.spoken and live.conversation == record.session_id):
-            try:
-                path = self.transcript(live.config_dir, record.session_id)
-            except OSError:
-                activity = Activity.UNKNOWN
+        try:
+            path = self._own_transcript(live, record)
+        except OSError:
+            path, activity = None, Activity.UNKNOWN
         outcome = transcripts.outcome(path) if path else transcripts.Outcome()
         # The weekly limit's menu is a dialog too, but it is the limit that holds the agent up.
         behind_menu = outcome.wall is not None and record.waiting_for == "dialog open"
@@ -78,6 +107,16 @@ class Claude(Cli):
             behind_menu=behind_menu,
             replied_at=outcome.replied_at,
         )
+
+    def hook_switch(self, command: Sequence[str], directory: str, config_dir: str) -> str | None:
+        return hook_switches.find(command, directory, config_dir)
+
+    def provider_patterns(self, env: Mapping[str, str]) -> list[str]:
+        chosen = [names for switch, names in _CLOUDS.items() if env.get(switch, "").lower() not in ("", "0", "false")]
+        return " ".join([_PROVIDER, *_CLOUDS, *chosen]).split()
+
+    def lasting_flags(self, words: Sequence[str]) -> list[str]:
+        return arguments.flags(words, launching.SWITCHES, launching.LISTS, launching.CHOOSE_CONVERSATION | _ONCE)
 
     def is_headless(self, argv: Sequence[str]) -> bool:
         return "-p" in argv or "--print" in argv

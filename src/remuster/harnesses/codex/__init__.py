@@ -1,7 +1,7 @@
 """Codex. Its state is read from its pane's title, its thread locks and its rollouts; no hooks are needed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from remuster.core.process import Screen
 from remuster.core.reading import Reading, Remains, Session
 from remuster.core.words import Activity
+from remuster.harnesses import arguments
 from remuster.harnesses.base import Cli, Launch, Live, Order
 from remuster.harnesses.codex import launching, locks, rollouts
 from remuster.harnesses.codex.accounts import CodexAccounts
@@ -17,6 +18,7 @@ from remuster.harnesses.codex.history import CodexHistory
 from remuster.system.tmux import plain_text
 
 _TITLE = re.compile(r"(?P<state>.*) \| (?P<thread>[0-9a-f]{8}-[0-9a-f-]+)(\.\.\.)?$")
+_ONCE = frozenset({"--worktree", "-i", "--image"})  # Flags that have done their work once a session runs.
 _DIALOGS = (
     ("trust this folder", "folder trust"),
     ("hooks need review", "approval of hooks"),
@@ -34,6 +36,8 @@ class Codex(Cli):
     name = "codex"
     title = "Codex"
     programs = ("codex", "codex.js")
+    package = "@openai/codex"
+    login_command = "codex login"
     config_variable = "CODEX_HOME"
     default_folder = ".codex"
     token_variables = ("CODEX_API_KEY", "OPENAI_API_KEY")
@@ -103,6 +107,12 @@ class Codex(Cli):
         # An empty prompt shows a dim hint. A draft, with the cursor at its start, is not dim.
         before_hint = re.split(r"\x1b\[(?:\d+;)?2m", screen.lines[screen.cursor_y], maxsplit=1)
         return len(before_hint) == 2 and plain_text(before_hint[0]) == "› "
+
+    def provider_patterns(self, env: Mapping[str, str]) -> list[str]:
+        return ["OPENAI_*", "CODEX_API_KEY", "AZURE_OPENAI_*", "CODEX_HOME"]
+
+    def lasting_flags(self, words: Sequence[str]) -> list[str]:
+        return arguments.flags(words, launching.SWITCHES, launching.LISTS, launching.CHOOSE_CONVERSATION | _ONCE)
 
     def is_headless(self, argv: Sequence[str]) -> bool:
         return bool({"exec", "e", "review"} & set(argv[1:3]))

@@ -10,12 +10,13 @@ from msgspec.structs import replace
 from remuster import harnesses
 from remuster.api.jobs import WARNING, Remove, RunJob
 from remuster.api.lifecycle import Outcome, Outcomes, Start, outcomes
-from remuster.core import providers, roles
+from remuster.core import roles
 from remuster.core.errors import Refusal
 from remuster.core.fleet import NAME_PATTERN, NAME_RULE, PLAIN, AgentSpec
 from remuster.core.words import RESERVED_NAMES
 from remuster.fleetfile.agents import name_for
 from remuster.fleetfile.shapes import BRANCH_PATTERN
+from remuster.harnesses import providers
 from remuster.store.writer import Store
 from remuster.supervisor.config import Config
 from remuster.supervisor.jobs.preview import shell_of

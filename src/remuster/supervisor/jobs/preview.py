@@ -8,10 +8,10 @@ from collections.abc import Mapping
 
 from remuster.api.jobs import WARNING, PreviewUp
 from remuster.api.lifecycle import Outcome, Outcomes, Up, outcomes
-from remuster.core import providers
 from remuster.core.fleet import PLAIN
 from remuster.core.words import Role, State
 from remuster.fleetfile.cautions import obstacles
+from remuster.harnesses import providers
 from remuster.supervisor.commands import leads_then_members
 from remuster.supervisor.config import Config
 from remuster.supervisor.environments import Environments

@@ -4,41 +4,20 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from remuster import harnesses
 from remuster.core import environment
-from remuster.core.fleet import AgentSpec
-
-_SETTINGS = {
-    "claude": "ANTHROPIC_* CLAUDE_CODE_OAUTH_TOKEN CLAUDE_CODE_SKIP_*_AUTH CLAUDE_CONFIG_DIR "
-    "CLAUDE_CODE_USE_BEDROCK CLAUDE_CODE_USE_VERTEX CLAUDE_CODE_USE_FOUNDRY AWS_BEARER_TOKEN_BEDROCK",
-    "codex": "OPENAI_* CODEX_API_KEY AZURE_OPENAI_* CODEX_HOME",
-}
-# A cloud's own variables are a CLI's business only once it has been pointed at that cloud.
-_CLOUDS = {
-    "CLAUDE_CODE_USE_BEDROCK": "AWS_*",
-    "CLAUDE_CODE_USE_VERTEX": "CLOUD_ML_REGION VERTEX_REGION_* GOOGLE_APPLICATION_CREDENTIALS GOOGLE_CLOUD_PROJECT",
-    "CLAUDE_CODE_USE_FOUNDRY": "AZURE_CLIENT_* AZURE_TENANT_ID",
-}
+from remuster.core.fleet import PLAIN, AgentSpec
 
 
 def is_credential(name: str) -> bool:
     return bool(re.search("TOKEN|SECRET|PASSWORD|_KEY|HEADERS", name))
 
 
-def settings(harness: str, env: Mapping[str, str]) -> list[str]:
-    """Those that are set in `env`."""
-    if harness not in _SETTINGS:
-        return []
-    patterns = _SETTINGS[harness].split()
-    for switch, cloud in _CLOUDS.items():
-        if switch in patterns and env.get(switch, "").lower() not in ("", "0", "false"):
-            patterns += cloud.split()
-    found = environment.passed(env, patterns)
-    return sorted(name for name, value in found.items() if value and name.isascii() and name.isidentifier())
-
-
 def dropped(spec: AgentSpec, env: Mapping[str, str]) -> list[str]:
     """Those that the agent goes without. One with an account has chosen its sign-in, and they would override it."""
-    names = [] if spec.accounts or spec.command is None else settings(spec.harness, env)
+    if spec.accounts or spec.command is None or spec.harness == PLAIN:
+        return []
+    names = harnesses.cli(spec.harness).provider_settings(env)
     if not names:
         return []
     given = {*spec.env, *spec.secrets, *environment.passed(env, spec.pass_env)}
