@@ -1,24 +1,34 @@
 # Sourced by the other scripts: finds the checkout, and installs what is missing.
-root=$(cd "$(dirname "$0")/.." && pwd)
+root=$(CDPATH= cd "$(dirname "$0")/.." && pwd)
 venv="$root/.venv"
 PATH="$PATH:/usr/sbin:/sbin"
 
 # usage: need PROGRAM DEBIAN_PACKAGE [BREW_FORMULA]
 need() {
     command -v "$1" >/dev/null && return 0
-    echo "installing $2" >&2
     if command -v apt-get >/dev/null; then
-        apt_install "$2"
+        apt_install "$2" || true
     elif [ -n "${3:-}" ] && command -v brew >/dev/null; then
-        brew install "$3" >&2
+        echo "installing $3" >&2
+        brew install "$3" >&2 || true
     fi
     command -v "$1" >/dev/null || { echo "cannot install $2; install it with your package manager" >&2; return 1; }
 }
 
+# Asks for sudo and updates the package lists once, however many packages are missing.
 apt_install() {
-    sudo=
-    [ "$(id -u)" = 0 ] || sudo=sudo
-    $sudo apt-get update -qq >&2 && $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2
+    if [ -z "${apt:-}" ]; then
+        sudo=
+        [ "$(id -u)" = 0 ] || sudo=sudo
+        apt=no
+        if [ -z "$sudo" ] || { command -v sudo >/dev/null && sudo -p "password for sudo, to install $1: " true; }; then
+            apt=yes
+            $sudo apt-get update -qq >&2 || true
+        fi
+    fi
+    [ "$apt" = yes ] || return 1
+    echo "installing $1" >&2
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$1" >&2
 }
 
 find_python() {
@@ -37,7 +47,10 @@ python_packages() {
     [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && return 0
     if [ ! -x "$venv/bin/pip" ]; then
         find_python
-        "$python" -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+        "$python" -c 'import ensurepip' 2>/dev/null || apt_install python3-venv || {
+            echo "cannot make $venv: $python has no venv support; install python3-venv with your package manager" >&2
+            return 1
+        }
         "$python" -m venv "$venv"
     fi
     echo "installing Python packages into $venv" >&2
