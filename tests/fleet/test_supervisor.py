@@ -156,3 +156,11 @@ def test_leads_are_still_stopped_if_the_supervisor_dies_while_the_members_stop(b
     box.kill(caller.pid), box.kill(supervisor)
     box.run("reload")
     assert box.wait("opus", state="stopped")["last_exit"]["cause"] == "stopped"
+
+
+def test_a_keeper_that_can_never_write_its_record_fails_the_start_instead_of_hanging_it(machine):
+    machine.fleet({"api": SLEEP})
+    machine.run("reload")
+    machine.exec(["mount", "-t", "tmpfs", "-o", "ro", "tmpfs", machine.state / "runs"])
+    assert "its keeper ended before the agent began" in machine.run("start", "api", status=1).stderr
+    until(lambda: "Read-only file system" in machine.run("peek", "api").stdout)

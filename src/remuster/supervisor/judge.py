@@ -147,7 +147,7 @@ class Judge:
         records.forget_run(self._store, run)
         self._observer.forget(run)
         if errno is None:
-            raise Refusal("retry", "its keeper ended before the agent began")
+            raise Refusal("retry", f"its keeper ended before the agent began; `remuster peek {agent.name}` may say why")
         program = agent.spec.command[0] if agent.spec.command else "its program"
         raise Refusal("missing-program", f"{program} cannot be run: {os.strerror(errno)} ({agent.spec.origin})")
 

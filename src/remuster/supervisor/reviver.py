@@ -18,7 +18,8 @@ from remuster.system import processes
 
 log = logging.getLogger(__name__)
 Act = Callable[[Agent], Awaitable[None]]
-_RETRY_AFTER = (0.2, 0.5, 1, 1, 1, 1, 2, 2, 2, 2, 5)
+_QUIET_TRIES = 6
+_RETRY_AFTER = (0.2, 0.2, 0.2, 0.5, 1, 1, 1, 1, 2, 2, 2, 2, 5)
 
 
 class Reviver:
@@ -28,6 +29,7 @@ class Reviver:
         self._journal = journal
         self._acts = acts
         self._tending: set[Agent] = set()
+        self._tries: dict[str, int] = {}  # Steps taken since the agent last ran or rested.
 
     async def run(self) -> None:
         self._roster.listeners.append(self._wake)
@@ -38,18 +40,21 @@ class Reviver:
         return transitions.next_step(agent.record, agent.presence, processes.now())
 
     def _wake(self, agent: Agent) -> None:
+        run = agent.record.open_run
+        if agent.record.at_rest or (run and run.proc and self._step(agent) is Step.REST):
+            self._tries.pop(agent.name, None)
         if agent not in self._tending and (agent.record.start or self._step(agent) is not Step.REST):
             self._tending.add(agent)
             spawn(self._tend(agent))
 
     async def _tend(self, agent: Agent) -> None:
-        failures = 0
         try:
             while True:
                 self._observer.look(agent)
                 step, start = self._step(agent), agent.record.start
                 if step is not Step.REST:
-                    failures = 0 if await self._try(agent, step, failures) and step is not Step.LAUNCH else failures + 1
+                    tries = self._tries[agent.name] = self._tries.get(agent.name, -1) + 1
+                    await self._try(agent, step, tries)
                 elif start and not agent.record.open_run:
                     # In short naps, because the loop's clock stands still while the machine sleeps.
                     await agent.changed.next(min(5, transitions.wait_left(start, processes.now())))
@@ -58,11 +63,11 @@ class Reviver:
         finally:
             self._tending.discard(agent)
 
-    async def _try(self, agent: Agent, step: Step, failures: int) -> bool:
+    async def _try(self, agent: Agent, step: Step, tries: int) -> None:
         start = agent.record.start
         try:
             await self._acts[step](agent)
-            return True
+            return
         except Refusal as refusal:
             trouble = refusal
         except OSError as error:
@@ -75,12 +80,11 @@ class Reviver:
         hopeless = start is not None and (start.reason is Reason.ASKED or trouble.code == "no-command")
         if step is Step.LAUNCH and hopeless and agent.record.start == start:
             self._roster.update(agent, replace(agent.record, start=None))
-        if trouble.code != "retry":
+        if trouble.code != "retry" or tries >= _QUIET_TRIES:
             if agent.trouble is None or agent.trouble.message != trouble.message:
                 verb = "stop" if step in (Step.END, Step.SWEEP) else "start"
                 self._journal.add("trouble", agent.name, f"cannot {verb} {agent.name}: {trouble}", code=trouble.code)
             self._roster.set_trouble(agent, trouble)
         before = agent.record
-        await agent.changed.until(lambda: agent.record != before, _RETRY_AFTER[min(failures, len(_RETRY_AFTER) - 1)])
+        await agent.changed.until(lambda: agent.record != before, _RETRY_AFTER[min(tries, len(_RETRY_AFTER) - 1)])
         await asyncio.sleep(0)
-        return False
