@@ -88,7 +88,7 @@ def execute(account: str | None, words: tuple[str, ...]) -> None:
         raise Refusal("missing-program", f"cannot run {words[0]!r}: {why}") from None
 
 
-@command("move", "move api --to personal")
+@command("move", "move api --to personal", surplus="name the account with --to")
 @click.argument("name", shell_complete=agent_names)
 @click.option("--to", metavar="A", help="One of the agent's accounts. Default: the best of the others.")
 @click.option("--force", is_flag=True, help="Move although subagents are running, which ends them.")

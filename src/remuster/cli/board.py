@@ -27,7 +27,7 @@ def _change(request: Request[TaskRow], as_json: bool) -> None:
         output.say(f"task {row.id} is {row.state}{f' by {row.agent}' if row.agent else ''}: {one_line(row.title, 100)}")
 
 
-@command("add", "task add 'Move the cart to the new schema'", group=task)
+@command("add", "task add 'Move the cart to the new schema'", group=task, surplus="put the title in quotes")
 @click.argument("title")
 @json_option
 def add(title: str, as_json: bool) -> None:

@@ -31,7 +31,9 @@ def whoami(as_json: bool) -> None:
         output.say(caller.name if caller.name == caller.role else f"{caller.name} ({caller.role})")
 
 
-@command("send", "send api 'The schema has changed; rebase.'", "send all - < notice.txt")
+@command(
+    "send", "send api 'The schema has changed; rebase.'", "send all - < notice.txt", surplus="put the text in quotes"
+)
 @click.argument("name", metavar="NAME|all", shell_complete=agent_names)
 @click.argument("text")
 @click.option("--wait", is_flag=True, help="Return once it has been read.")
@@ -44,7 +46,11 @@ def send(name: str, text: str, wait: bool, timeout: float | None, key: str | Non
         raise click.UsageError("--timeout needs --wait")
     if text == "-":
         text = sys.stdin.buffer.read(LONGEST_TEXT * 4).decode(errors="surrogateescape")
-    sent = client().ask(Send(name, text, key or os.urandom(12).hex(), wait, timeout))
+    try:
+        sent = client().ask(Send(name, text, key or os.urandom(12).hex(), wait, timeout))
+    except KeyboardInterrupt:
+        output.warn("interrupted; that takes no message back, and `remuster mail` shows whether it was sent")
+        raise
     if as_json:
         output.print_json(sent)
     else:

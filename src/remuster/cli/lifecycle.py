@@ -24,6 +24,8 @@ def names_or_all(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _require_choice(names: tuple[str, ...], everyone: bool) -> None:
+    if "all" in names:
+        raise click.UsageError("no agent is called all; for every agent, give --all")
     if bool(names) == everyone:
         raise click.UsageError("name one or more agents, or give --all")
 
@@ -86,7 +88,7 @@ def _release(fleet: Client, *, successor: bool) -> bool:
     return supervisor is not None
 
 
-@command("down", "down")
+@command("down", "down", surplus="`down` is for the whole fleet, and `remuster stop NAME` for one agent")
 @click.option("--release", is_flag=True, help="End only the supervisor, and leave the agents running.")
 @json_option
 def down(release: bool, as_json: bool) -> int:

@@ -32,13 +32,34 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
 
+class _Command(click.Command):
+    surplus: str | None = None
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.allow_extra_args = self.surplus is not None
+        extra = super().parse_args(ctx, args)
+        if extra and not ctx.resilient_parsing:
+            raise click.UsageError(f"{extra[0]!r} is one argument too many; {self.surplus}", ctx)
+        return extra
+
+
 def command(
-    name: str, *examples: str, group: click.Group | None = None, **settings: Any
+    name: str, *examples: str, group: click.Group | None = None, surplus: str | None = None, **settings: Any
 ) -> Callable[[Callable[..., Any]], click.Command]:
-    """A command that takes -f and shows its examples. Its function may return an exit status."""
+    """A command that takes -f and shows its examples. Its function may return an exit status.
+
+    `surplus` is the advice for someone who gives it more arguments than it takes.
+    """
     epilog = "\b\nExample:\n" + "\n".join(f"  remuster {example}" for example in examples)
-    make = group.command if group else click.command
-    return lambda function: make(name, epilog=epilog, **settings)(file_option(function))
+
+    def make(function: Callable[..., Any]) -> click.Command:
+        made = click.command(name, cls=_Command, epilog=epilog, **settings)(file_option(function))
+        made.surplus = surplus
+        if group:
+            group.add_command(made)
+        return made
+
+    return make
 
 
 def given_file() -> str | None:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from remuster.api.base import Progress
 from remuster.api.lifecycle import Outcomes
-from remuster.cli.terminal import wants_colours, write_line
+from remuster.cli.terminal import wants_colours, width, write_line
 from remuster.core.text import one_line, printable
-from remuster.render import basics
+from remuster.render import basics, fitting
 
 Cell = basics.Cell
 
@@ -26,12 +26,22 @@ def warn(text: str) -> None:
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
-    write_line(basics.table(headings, rows, colours=wants_colours()))
+    write_line(fitting.table(headings, rows, colours=wants_colours(), width=width()))
 
 
 @contextlib.contextmanager
 def progress(as_json: bool) -> Iterator[Callable[[Progress], None] | None]:
-    """A bar on a terminal, and nothing anywhere else."""
+    """For a command that waits on the supervisor: a bar on a terminal, and nothing anywhere else."""
+    try:
+        with _bar(as_json) as show:
+            yield show
+    except KeyboardInterrupt:
+        warn("interrupted; what has begun is not called off, and `remuster status` shows how things stand")
+        raise
+
+
+@contextlib.contextmanager
+def _bar(as_json: bool) -> Iterator[Callable[[Progress], None] | None]:
     if as_json or not sys.stderr.isatty():
         yield None
         return

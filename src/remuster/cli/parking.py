@@ -57,7 +57,7 @@ def _carry_out(request: Request[ParkResult], as_json: bool) -> int:
     return 0 if result.ok else 1
 
 
-@command("park", "park --down --timeout 15m", "park --cancel")
+@command("park", "park --down --timeout 15m", "park --cancel", surplus="a park is of the whole fleet")
 @click.option("--down", is_flag=True, help="Once all are parked, stop the members and then the leads.")
 @click.option("--timeout", type=Duration(), help="Give up after this long, and stop nobody. Default: 10m.")
 @click.option("--cancel", is_flag=True, help="Call the park off, and return the fleet to work.")
@@ -86,7 +86,7 @@ def roll(as_json: bool) -> None:
         output.say("no park is under way; `remuster park` begins one")
     else:
         verdict = "the roll is clear" if result.clear else "the roll is not clear"
-        output.say(f"{parked} of {len(result.agents)} parked since {result.began}: {verdict}")
+        output.say(f"{parked} of {len(result.agents)} parked since {result.began[:19].replace('T', ' ')}: {verdict}")
 
 
 @command("cycle", "cycle --fresh")

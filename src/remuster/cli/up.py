@@ -10,7 +10,7 @@ from remuster.cli.options import Duration, agent_names, client, command, json_op
 from remuster.client import own_environment
 
 
-@command("up", "up", "up --dry-run")
+@command("up", "up", "up --dry-run", surplus="`up` is for the whole fleet, and `remuster start NAME` for one agent")
 @click.option("--fresh", is_flag=True, help="Give each agent that is started a new conversation.")
 @click.option(
     "--accept", multiple=True, metavar="NAME", shell_complete=agent_names, help="Take a held agent's new HEAD."

@@ -108,7 +108,9 @@ def trust(all_uses: list[Use]) -> Iterator[Finding]:
         else:
             yield Finding("folder trust", "warn", f"{use.cli.title} will ask whether to trust {folders}", mend)
     if places and not doubts:
-        yield Finding("folder trust", "ok", "every agent's directory is trusted")
+        trusted = {directory for _, directory in places}
+        which = files.shown(trusted.pop()) if len(trusted) == 1 else "every agent's directory"
+        yield Finding("folder trust", "ok", f"{which} is trusted")
 
 
 def hooks(all_uses: list[Use]) -> Iterator[Finding]:

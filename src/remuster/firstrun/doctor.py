@@ -22,7 +22,8 @@ def _fleet(given: str | None) -> tuple[Fleet | None, Home | None, Finding]:
     try:
         file = locate(given)
     except Refusal as refusal:
-        return None, None, Finding("fleet file", "warn", refusal.message, "run `remuster init`, or give -f PATH")
+        message, _, mend = refusal.message.partition("; ")
+        return None, None, Finding("fleet file", "warn", message, mend or "run `remuster init`, or give -f PATH")
     try:
         fleet = load(file)
         message = f"{file} is good: the fleet {fleet.name} has {counted(len(fleet.agents), 'agent')}"

@@ -27,6 +27,7 @@ _REMARKS = {
 }
 _MORE = """\
   # search:
+  #   dir: {dir}
   #   worktree: feature/search     # a git worktree of its own, on this branch
   #   prompt: Work through TODO.md
 
@@ -86,7 +87,7 @@ def _render(name: str, socket: str | None, defaults: Keys, agents: Mapping[str, 
     for agent, keys in agents.items():
         one_line = len(keys) == 1
         lines += [f"  {_flow(agent)}: {_flow(keys)}"] if one_line else [f"  {_flow(agent)}:", *_block(keys, "    ")]
-    return "\n".join([*lines, _MORE])
+    return "\n".join([*lines, _MORE.format(dir=_flow(next(iter(agents.values()))["dir"]))])
 
 
 def provider_keys(cli: Cli, env: Mapping[str, str]) -> Keys:
