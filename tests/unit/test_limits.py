@@ -1,6 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
+from remuster import harnesses
 from remuster.core import choice, hosting, transitions, walls
 from remuster.core.choice import Candidate, Use
 from remuster.core.clock import Stamp
@@ -10,6 +11,7 @@ from remuster.core.reading import Reading, Wall, Window
 from remuster.core.record import Carried, Exit, Reason, Record, Recovery, Rehost, Run, Start
 from remuster.core.walls import Remedy
 from remuster.core.words import Activity, Cause, RehostResult
+from tests.rig.transcripts import reply, transcript
 
 WALL = Wall(at=1000, resets_at=5000, kind="five_hour")
 WALLED = Reading(Activity.WALLED, ready=True, conversation="c", wall=WALL)
@@ -138,3 +140,12 @@ def test_a_move_or_a_rehost_that_dies_before_its_prompt_is_no_revival(reason):
     )
     back = Start(Reason.RESTART, at(1), account="a") if reason is Reason.MOVE else None
     assert (after.start, bool(after.hold), after.gave_up) == (back, reason is Reason.REHOST, False)
+
+
+@pytest.mark.parametrize(("told", "known"), [(1_800_000_000, 1.8e9), (1_800_000_000_000, None), ("on Monday", None)])
+def test_a_reset_in_a_new_shape_is_not_known_and_the_wall_still_stands(tmp_path, told, known):
+    accounts = harnesses.cli("claude").accounts
+    error = reply(isApiErrorMessage=True, apiError="usage_limit_reached", quotaLimits={"resetsAt": told})
+    assert accounts.last_answer(transcript(tmp_path, [reply(), error])).wall.resets_at == known
+    (window,), _ = accounts.reported({"rate_limits": {"five_hour": {"used_percentage": 5, "resets_at": told}}}, 0)
+    assert window.resets_at == known

@@ -15,6 +15,7 @@ RUNNING = "running"
 _ABNORMAL = frozenset({Cause.CRASHED, Cause.KILLED, Cause.SHUTDOWN, Cause.ENDED_ABNORMALLY})
 # A session that nothing watched leaves only the time of its last activity, and may have sat idle since.
 IDLE_AT_MOST = 12 * 3600.0
+LATEST = 4e9  # Past this, a time in a CLI's files is nonsense, and may be beyond what a date can hold.
 _SLACK = 1.0
 
 

@@ -5,6 +5,7 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from remuster.core.clock import Stamp
+from remuster.core.evidence import LATEST
 from remuster.core.reading import Reading, Wall
 from remuster.core.record import Carried, Recovery
 from remuster.core.words import Activity
@@ -21,6 +22,11 @@ class Remedy(Enum):
     WAIT = auto()
     WAKE = auto()
     RESUME = auto()
+
+
+def reset_time(told: object) -> float | None:
+    """What a CLI gives as a reset, if that is a time in epoch seconds. In any other shape it is not known."""
+    return float(told) if isinstance(told, int | float) and 0 < told < LATEST else None
 
 
 def answered_at(reading: Reading) -> float | None:

@@ -31,7 +31,6 @@ from remuster.system.boots import Boot, Boots
 from remuster.system.files import shown
 
 _UNWRITTEN = Summary(Closing.UNKNOWN, "it has no transcript")
-_LATEST = 4e9  # Past this, a file's time is nonsense, and may be beyond what a date can hold.
 
 
 class Entry(Struct, frozen=True, kw_only=True):
@@ -147,10 +146,10 @@ class Catalogue:
         assert source is not None
         if transcript:
             summary = self._cache.summary(transcript)
-            active_at = min(transcript.modified, summary.active_at or _LATEST)
+            active_at = min(transcript.modified, summary.active_at or evidence.LATEST)
         else:
             summary, active_at = _UNWRITTEN, (session and session.updated_at) or processes.now().wall
-        active_at = min(max(active_at, 0), _LATEST)
+        active_at = min(max(active_at, 0), evidence.LATEST)
 
         doubt = self._doubts.get(source.config_dir)
         if session and session.alive is None:

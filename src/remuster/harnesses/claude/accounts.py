@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct, field
 
 from remuster.core.reading import Reading, Window
+from remuster.core.walls import reset_time
 from remuster.harnesses.accounts import ASK_TIMEOUT, Accounts, main_checkout
 from remuster.harnesses.claude import transcripts
 from remuster.system import git, programs
@@ -31,7 +32,7 @@ class _Config(Struct):
 
 class _Limit(Struct):
     used_percentage: float
-    resets_at: float | None = None
+    resets_at: object = None
 
 
 class _Subagent(Struct):
@@ -108,6 +109,6 @@ class ClaudeAccounts(Accounts):
                 limit = msgspec.convert(value, _Limit)
             except msgspec.ValidationError:
                 continue
-            windows.append(Window(name, round(limit.used_percentage, 1), limit.resets_at, now))
+            windows.append(Window(name, round(limit.used_percentage, 1), reset_time(limit.resets_at), now))
         used = context.get("used_percentage") if isinstance(context, dict) else None
         return tuple(windows), float(used) if isinstance(used, int | float) else None

@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 
 from remuster.core.clock import epoch_of
 from remuster.core.reading import Wall
+from remuster.core.walls import reset_time
 from remuster.system import files
 
 TAIL = 4 << 20  # One turn's bookkeeping can run to hundreds of kilobytes.
@@ -18,7 +19,7 @@ _found: dict[tuple[str, str], Path] = {}
 
 
 class _Quota(Struct, rename="camel"):
-    resets_at: float | None = None
+    resets_at: object = None
     rate_limit_type: str | None = None
 
 
@@ -116,7 +117,7 @@ def _outcome(path: Path, _signature: object) -> Outcome:
         if entry.is_api_error_message:
             if entry.api_error == "usage_limit_reached":
                 quota = entry.quota_limits or _Quota()
-                return Outcome(wall=Wall(at or 0.0, quota.resets_at, quota.rate_limit_type or "unknown"))
+                return Outcome(wall=Wall(at or 0.0, reset_time(quota.resets_at), quota.rate_limit_type or "unknown"))
             return Outcome(signed_out=bytes(entry.error) == b'"authentication_failed"')
         if entry.message.model != "<synthetic>":
             return Outcome(replied_at=at)

@@ -11,6 +11,7 @@ from msgspec import Raw, Struct, field
 
 from remuster.core.clock import epoch_of
 from remuster.core.reading import Wall, Window
+from remuster.core.walls import reset_time
 from remuster.system import files
 
 TAIL = 4 << 20
@@ -21,7 +22,7 @@ _found: dict[tuple[str, str], Path] = {}
 class _Limit(Struct):
     used_percent: float
     window_minutes: int | None = None
-    resets_at: float | None = None
+    resets_at: object = None
 
 
 class _Limits(Struct):
@@ -96,7 +97,7 @@ def latest_turn(path: Path) -> Turn:
 
 def _window(limit: _Limit, at: float) -> Window:
     name = {300: "five_hour", 10080: "seven_day"}.get(limit.window_minutes or 0, f"{limit.window_minutes}_minutes")
-    return Window(name, limit.used_percent, limit.resets_at, at)
+    return Window(name, limit.used_percent, reset_time(limit.resets_at), at)
 
 
 @functools.lru_cache(maxsize=2048)
