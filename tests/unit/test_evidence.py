@@ -156,9 +156,9 @@ def test_endings_belong_together_by_their_boot_or_their_time(one, latest, togeth
     assert evidence.ended_with(Verdict(one.exit, one), Verdict(latest.exit, latest)) is together
 
 
-def run(reason, cause, at, *, asked=None):
+def run(reason, cause, at, *, asked=None, code=None):
     began = Stamp("old", 0, at - 1)
-    ended = Exit(cause, at, "", signalled=cause is Cause.KILLED)
+    ended = Exit(cause, at, "", code=code, signalled=cause is Cause.KILLED)
     return Run(f"{at}", "api", began, "plain", "/", "api", Start(reason, began), ending=asked, exit=ended)
 
 
@@ -175,6 +175,9 @@ ASKED, REVIVAL = Reason.ASKED, Reason.REVIVAL
         ([run(ASKED, Cause.EXITED, 990)], 990, [990]),
         ([run(ASKED, Cause.EXITED, 980)], 990, []),
         ([run(ASKED, Cause.CRASHED, 980), run(REVIVAL, Cause.SHUTDOWN, 1000)], None, [1000]),
+        ([run(ASKED, Cause.CRASHED, 989, code=3), run(REVIVAL, Cause.KILLED, 990)], None, [989, 990]),
+        ([run(ASKED, Cause.CRASHED, 900, code=3), run(REVIVAL, Cause.KILLED, 990)], None, [990]),
+        ([run(ASKED, Cause.CRASHED, 999, code=3), run(REVIVAL, Cause.SHUTDOWN, 1000)], None, [1000]),
         ([run(ASKED, Cause.KILLED, 990), run(REVIVAL, Cause.CRASHED, 991)], None, [990, 991]),
         ([run(ASKED, Cause.KILLED, 990), run(REVIVAL, Cause.EXITED, 995)], None, []),
         ([run(ASKED, Cause.KILLED, 990), run(ASKED, Cause.CRASHED, 995)], None, []),

@@ -14,6 +14,7 @@ ASKING_SIGNALS = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGTERM})
 SHUTDOWN_WINDOW = 120.0
 # Endings are not judged in their order: a keeper lingers for a second after a doubtful one.
 _STOPPING_SLACK = 1.0
+_CAUGHT_WITHIN = 5.0
 
 
 class Ending(Struct, frozen=True):
@@ -117,6 +118,11 @@ def caught_by_shutdown(runs: Sequence[Run], boot_last_seen: float, stopping_at: 
     # A revival on a system that is half gone may simply crash. One that a person ended stays ended.
     if not any(hit) or not (hit[-1] or chain[-1][1].cause is Cause.CRASHED):
         return []
-    chain = chain[hit.index(True) :]
+    first = hit.index(True)
+    signalled, since = chain[first][1].signalled, chain[first][1].at
+    # One that caught its signal and exited with a status of its own was revived just before its keeper was signalled.
+    while signalled and first and (earlier := chain[first - 1][1]).code and since - earlier.at <= _CAUGHT_WITHIN:
+        first -= 1
+    chain = chain[first:]
     since = chain[0][1].at
     return [replace(run, exit=as_shutdown(ended, boot_last_seen, since) or ended) for run, ended in chain]
