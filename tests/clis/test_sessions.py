@@ -168,6 +168,8 @@ def test_a_live_session_is_adopted_where_it_is_and_revived_under_a_keeper(box, c
     assert box.json("adopt", conversation[:8], "--as", "api")["agents"][0]["result"] == "tracked"
     assert box.json("adopt", conversation, "--as", "api")["agents"][0]["result"] == "unchanged"
     assert "it is api's" in box.run("adopt", conversation, "--as", "web", status=1).stderr
+    other = box.write("other/remuster.yaml", "name: other\nagents: {thief: {command: [claude]}}")
+    assert "api's in the fleet shop" in box.run("-f", other, "adopt", conversation, "--as", "thief", status=1).stderr
     box.run("start", "api")
     box.wait("api", pid=pid, state="running", activity="idle", conversation=conversation)
     assert [rows(box)[conversation][key] for key in ("agent", "tmux", "pid")] == ["api", "mine", pid]

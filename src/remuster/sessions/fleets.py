@@ -26,13 +26,17 @@ ConfigDir = tuple[Cli, str]
 
 
 class Owner(Struct, frozen=True):
-    """The agent that a conversation is or was. `listed` if its fleet still has it; `current` if it goes on in it."""
+    """The agent that a conversation is or was. `listed` if its fleet still has it; `current` if it goes on in it.
+
+    `wanted_up` if it goes on in it, and is running or about to.
+    """
 
     agent: str
     fleet: str
     file: str
     listed: bool
     current: bool
+    wanted_up: bool
 
 
 class Fleets:
@@ -55,9 +59,10 @@ class Fleets:
     ) -> None:
         def own(conversation: str, agent: str, *, current: bool) -> None:
             listed = bool((fleet and agent in fleet.agents) or (agent in agents and agents[agent].spec))
+            wanted_up = current and not agents[agent].at_rest
             earlier = self.owners.get(conversation)
-            if earlier is None or (listed, current) >= (earlier.listed, earlier.current):
-                self.owners[conversation] = Owner(agent, home.name, home.file, listed, current)
+            if earlier is None or (listed, current, wanted_up) >= (earlier.listed, earlier.current, earlier.wanted_up):
+                self.owners[conversation] = Owner(agent, home.name, home.file, listed, current, wanted_up)
 
         seen = last_seen(home, runs, boots)
         for run in runs:

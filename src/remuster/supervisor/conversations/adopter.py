@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -104,6 +105,10 @@ class Adopter:
         for other in self._others_with(agent, entry.id):
             if not other.record.at_rest:
                 return f"it is {other.name}'s, which is running; `remuster stop {other.name}` first"
+        # Another fleet's supervisor may be about to revive it, and neither would see the other's CLI as it starts.
+        if (owner := entry.owner) and owner.wanted_up and owner.file != self._config.fleet.file:
+            stop = shlex.join(["remuster", "-f", owner.file, "stop", owner.agent])
+            return f"it is {owner.agent}'s in the fleet {owner.fleet}, which has not stopped it; `{stop}` first"
         if session is None:
             return f"pid {entry.holder.pid} is still starting in it; try again" if entry.holder else None
         if session.headless:
