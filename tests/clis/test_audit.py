@@ -1,12 +1,12 @@
 import json
 import shutil
 import uuid
-from pathlib import Path
 
 import psutil
 
 from tests.rig.alerts import TO_FILE, alerted
 from tests.rig.box import REMUSTER, SLEEP, alive, sh, until
+from tests.rig.transcripts import record, transcript, turn
 from tests.rig.walls import answered
 
 TOKEN = {"CLAUDE_CODE_OAUTH_TOKEN": "canary-7d20"}
@@ -20,6 +20,14 @@ def ended_conversations(box, claude, names, **fleet):
         until(lambda name=name: "mock reply" in box.screen(name))
     conversations = {name: box.wait(name, activity="idle")["conversation"] for name in names}
     box.run("stop", "--all")
+    return conversations
+
+
+def made_up_conversations(box, claude, names):
+    """For agents of the fleet that are never to be started, and so need no real CLI's transcript."""
+    conversations = {name: transcript(claude.config_dir, turn(cwd=box.dir)).stem for name in names}
+    for name, conversation in conversations.items():
+        box.run("adopt", conversation, "--as", name)
     return conversations
 
 
@@ -40,9 +48,7 @@ def holder(box, claude, conversation, env, *, in_pane=False, deaf=False):
         box.exec(["setsid", "-f", *sh('exec "$@" >/dev/null 2>&1'), "sh", *command, "100000"])
     pid = int(box.read(mark))
     until(lambda: psutil.Process(pid).name() == "sleep")
-    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
-    record = {"pid": pid, "sessionId": conversation, "procStart": ticks, "kind": "interactive", "status": "idle"}
-    box.write(claude.config_dir / f"sessions/{pid}.json", json.dumps(record))
+    record(claude.config_dir, conversation, pid)
     return pid
 
 
@@ -51,7 +57,9 @@ def audit(box, **options):
 
 
 def test_each_row_of_the_table_is_reported_and_only_a_stranded_session_of_the_fleet_is_ended(box, claude):
-    conversations = ended_conversations(box, claude, ["api", "web"])
+    conversations = ended_conversations(box, claude, ["web"])
+    box.fleet({name: claude.agent() for name in ("api", "web")})
+    conversations |= made_up_conversations(box, claude, ["api"])
     box.run("start", "web")
     box.run("down", "--release")
     own, config = conversations["api"], {"CLAUDE_CONFIG_DIR": str(claude.config_dir)}
@@ -81,7 +89,8 @@ def test_each_row_of_the_table_is_reported_and_only_a_stranded_session_of_the_fl
     row = box.wait("web", hosting="managed", rehost="succeeded", activity="idle")
     assert (row["conversation"], row["revives"]["used"]) == (conversations["web"], 0)
     assert all(map(alive, [personal, *spared.keys() - {web}]))
-    assert {audit(box)[pid]["rehost"] for pid in spared.keys() - {web}} == {"never-tried"}
+    found = audit(box)
+    assert {found[pid]["rehost"] for pid in spared.keys() - {web}} == {"never-tried"}
 
     box.run("stop", "web")
     box.run("down", "--release")
@@ -95,7 +104,9 @@ def test_each_row_of_the_table_is_reported_and_only_a_stranded_session_of_the_fl
 
 def test_a_stranded_session_is_only_reported_without_a_way_back_or_with_a_limit_of_0(box, claude):
     names = ["lost", "keyless", "untrusted", "homeless", "fine"]
-    conversations = ended_conversations(box, claude, names)
+    conversations = ended_conversations(box, claude, ["fine"])
+    box.fleet({name: claude.agent() for name in names})
+    conversations |= made_up_conversations(box, claude, names[:-1])
     box.run("down", "--release")
     pids = {name: holder(box, claude, conversations[name], TOKEN) for name in names}
     next(claude.config_dir.glob(f"projects/*/{conversations['lost']}.jsonl")).unlink()
@@ -224,7 +235,8 @@ def test_an_adopted_session_that_slips_into_the_daemon_under_a_new_id_is_followe
 
 
 def test_the_next_supervisor_finishes_a_rehost_and_one_that_dies_on_starting_spends_no_revive(box, claude):
-    conversation = ended_conversations(box, claude, ["api"])["api"]
+    box.fleet({"api": claude.agent()})
+    conversation = made_up_conversations(box, claude, ["api"])["api"]
     box.run("down", "--release")
     box.program("broken", "exit 3")
     box.fleet({"api": claude.agent(stop_timeout="60s") | {"command": ["broken"], "harness": "claude"}})

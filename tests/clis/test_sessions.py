@@ -7,7 +7,6 @@ import uuid
 from contextlib import closing
 
 import psutil
-import pytest
 
 from tests.rig.box import REMUSTER, SLEEP, alive, until
 from tests.rig.transcripts import rows
@@ -34,11 +33,11 @@ def watched(box, *conversations):
     until(lambda: seen() >= set(conversations))
 
 
-def settles(box, expected):
+def settles(box, expected, **options):
     def statuses():
-        return {one: row["status"] for one, row in rows(box).items() if one in expected}
+        return {one: row["status"] for one, row in rows(box, **options).items() if one in expected}
 
-    until(lambda: statuses() == expected, what=lambda: f"{expected}, and not {rows(box)}")
+    until(lambda: statuses() == expected, what=lambda: f"{expected}, and not {rows(box, **options)}")
 
 
 def end(box, how, pid, label, socket):
@@ -53,27 +52,30 @@ def end(box, how, pid, label, socket):
     until(lambda: not alive(pid))
 
 
-@pytest.mark.parametrize("supervised", [True, False])
-def test_each_exit_path_of_a_session_that_remuster_did_not_start(box, claude, supervised):
+def test_each_exit_path_of_a_session_that_remuster_did_not_start_with_a_supervisor_and_without(box, claude):
     seen = {"exit": "exited", "term": "exited", "kill": "crashed", "pane": "terminal-closed"}
     seen["server"] = "terminal-closed"
     sessions = {how: by_hand(box, claude, how) for how in seen}
-    if supervised:
-        box.fleet({"other": SLEEP})
-        box.run("up")
-        watched(box, *(conversation for conversation, _ in sessions.values()))
-    expected = {conversation: "running" for conversation, _ in sessions.values()}
+    box.fleet({"other": SLEEP})
+    box.run("up")
+    watched(box, *(conversation for conversation, _ in sessions.values()))
+    # With a state folder of its own, a command knows nothing of what the supervisor sees.
+    views = {True: {}, False: {"REMUSTER_STATE_DIR": str(box.root / "unsupervised")}}
+    expected = {supervised: {conversation: "running" for conversation, _ in sessions.values()} for supervised in views}
     for how, (conversation, pid) in sessions.items():
         end(box, how, pid, how, "mine")
-        expected[conversation] = seen[how] if supervised or how == "kill" else "ended-cleanly"
-        settles(box, expected)
-    found = rows(box)
-    for how, (conversation, _) in sessions.items():
-        row = found[conversation]
-        assert (row["dir"], row["tokens"], row["agent"]) == (str(box.dir), 105, None)
-        assert (row["cost_usd"] is None) == (how == "kill")
-        assert row["tmux"] == how or (how, supervised) == ("exit", False)
-    assert list(rows(box, "--abnormal")) == [sessions[how][0] for how in ["server"] * supervised + ["kill"]]
+        for supervised, env in views.items():
+            expected[supervised][conversation] = seen[how] if supervised or how == "kill" else "ended-cleanly"
+            settles(box, expected[supervised], env=env)
+    for supervised, env in views.items():
+        found = rows(box, env=env)
+        for how, (conversation, _) in sessions.items():
+            row = found[conversation]
+            assert (row["dir"], row["tokens"], row["agent"]) == (str(box.dir), 105, None)
+            assert (row["cost_usd"] is None) == (how == "kill")
+            assert row["tmux"] == how or (how, supervised) == ("exit", False)
+        abnormal = [sessions[how][0] for how in ["server"] * supervised + ["kill"]]
+        assert list(rows(box, "--abnormal", env=env)) == abnormal
 
 
 def test_each_exit_path_of_an_agent_is_told_by_its_keeper_with_a_supervisor_and_without(box, claude):

@@ -19,9 +19,14 @@ def reboot(box, env=None):
 
 
 def brought_back(box, *names):
-    for name in names:
-        row = box.wait(name, state="running")
-        assert (name, row["last_exit"]["cause"], row["revives"]["used"]) == (name, "shutdown", 0)
+    def all_running():
+        rows = box.agents()
+        return all(rows[name]["state"] == "running" for name in names) and rows
+
+    rows = until(all_running, what=box.agents)
+    assert {name: (rows[name]["last_exit"]["cause"], rows[name]["revives"]["used"]) for name in names} == dict.fromkeys(
+        names, ("shutdown", 0)
+    )
 
 
 def test_after_a_power_cut_the_wanted_agents_come_back_in_turn_with_their_environment(machine):
@@ -81,7 +86,8 @@ def test_agents_signalled_first_at_shutdown_come_back_whatever_their_status(mach
     reboot(box)
     brought_back(box, "polite")
     assert box.wait("sour", state="running") or not supervised
-    assert (box.agent("exited")["state"], box.agent("exited")["last_exit"]["cause"]) == ("stopped", "exited")
+    exited = box.agent("exited")
+    assert (exited["state"], exited["last_exit"]["cause"]) == ("stopped", "exited")
 
 
 def test_revives_spent_during_a_shutdown_are_refunded_even_after_giving_up(machine):
