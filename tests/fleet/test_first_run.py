@@ -48,7 +48,7 @@ def test_init_passes_on_provider_settings_by_reference_and_takes_a_name_that_is_
     )
     env = {"OPENAI_API_KEY": "canary", "OPENAI_BASE_URL": "http://canary", "CODEX_HOME": "/c", "AWS_REGION": "x"}
     env |= only(box, "tmux")
-    assert box.json("init", env=env)["agents"] == ["work"]
+    assert [agent["name"] for agent in box.json("init", env=env)["agents"]] == ["work"]
     assert "canary" not in box.file.read_text()
     assert "warning" not in box.run("up", env=env).stderr
     assert box.read("seen") == "canary http://canary /c \n"

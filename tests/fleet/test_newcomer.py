@@ -54,3 +54,10 @@ def test_a_table_on_a_narrow_terminal_keeps_every_word_whole(box):
         assert title in " ".join(screen.split())
         assert max(map(len, screen.splitlines())) <= int(width)
         assert screen.splitlines()[2].startswith(second_line)
+
+
+def test_mail_to_an_agent_that_is_down_says_what_it_waits_for(box):
+    box.fleet({"api": SLEEP})
+    assert "waits for `remuster start api`" in box.run("send", "api", "hello").stdout
+    box.run("up")
+    assert box.run("send", "api", "again").stdout == "message 2 sent to api\n"

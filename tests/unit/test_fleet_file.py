@@ -179,7 +179,7 @@ MISTAKES = {
     "agents:\n a: {command: 42}": "must be text or a list, and is a number",
     "agents:\n a: {command: [x, [y]]}": "has an item that must be text, and is a list",
     'agents:\n a: {command: ["x\\0"]}': "a character that no program can be given",
-    "agents: [a]": "agents must be a mapping, and is a list",
+    "agents: [a]": "agents must be a mapping, and is a list; write it like `api: {dir:",
     "defaults:\n restart: allways": "did you mean always?",
     "defaults:\n harness: gemini": "must be one of claude, codex, plain",
     "defaults:\n park: maybe": "must be true or false",
@@ -355,6 +355,7 @@ agents:
   d: {dir: gone}
   e: {worktree: e, command: no-such}
   f: {command: codex, harness: claude, on_limit: move}
+  g: {command: "A=1 cd x && sh", dir: $HOME/x}
 notify: {command: no-teller}"""
     found = "\n".join(cautions(fleet(text, tmp_path / "remuster.yaml"), {"PATH": os.defpath}, None))
     for warning in (
@@ -364,6 +365,9 @@ notify: {command: no-teller}"""
         "e: the program no-such is not installed",
         "f: its program is codex, and its harness is claude",
         "f: on_limit is move, but it has no second account",
+        "g: no shell runs its command, so a variable goes under `env:`",
+        "g: no shell runs its command, so && is an argument",
+        "g: variables in dir are not expanded",
         "notify entry 1: the program no-teller",
     ):
         assert warning in found

@@ -6,9 +6,12 @@ import sys
 import click
 
 from remuster.api.bus import LARGEST_PAGE, LONGEST_TEXT, PAGE, Message, Page, ReadHistory, Send, WhoAmI
+from remuster.api.looking import Status
 from remuster.cli import output
 from remuster.cli.options import Duration, agent_names, client, command, json_option
 from remuster.client.mail import receive_page
+from remuster.core.errors import Refusal
+from remuster.core.words import RESERVED_NAMES, Activity, State
 
 
 def _show(messages: list[Message]) -> None:
@@ -18,6 +21,17 @@ def _show(messages: list[Message]) -> None:
             f"#{message.id} from {message.sender} to {message.to} at {message.at[:19].replace('T', ' ')}", "cyan"
         )
         output.say("\n".join(f"  {line}" for line in message.text.rstrip("\n").split("\n")))
+
+
+def _delay(name: str) -> str:
+    """Why mail that has just been sent will lie unread for now."""
+    try:
+        row = None if name in RESERVED_NAMES else client().ask(Status(name)).agents[0]
+    except Refusal:  # The mail is stored, and that must be said whatever has happened since.
+        return ""
+    if row and row.state in (State.STOPPED, State.GAVE_UP):
+        return f"; it is not running, and the mail waits for `remuster start {name}`"
+    return "; it is at a usage limit, and the mail waits" if row and row.activity is Activity.WALLED else ""
 
 
 @command("whoami", "whoami")
@@ -53,8 +67,10 @@ def send(name: str, text: str, wait: bool, timeout: float | None, key: str | Non
         raise
     if as_json:
         output.print_json(sent)
+    elif wait:
+        output.say(f"message {sent.id} has been read by {name}")
     else:
-        output.say(f"message {sent.id} {'has been read by' if wait else 'sent to'} {name}")
+        output.say(f"message {sent.id} sent to {name}{_delay(name)}")
 
 
 @command("receive", "receive --limit 20")

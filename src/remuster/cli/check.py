@@ -7,6 +7,7 @@ import msgspec
 from remuster.cli import output
 from remuster.cli.options import command, given_file, json_option
 from remuster.core.errors import Refusal
+from remuster.core.fleet import Fleet
 from remuster.core.text import counted
 from remuster.fleetfile.cautions import cautions
 from remuster.fleetfile.load import load
@@ -14,6 +15,14 @@ from remuster.fleetfile.locate import locate
 from remuster.fleetfile.shapes import json_schema
 from remuster.system.home import home_for
 from remuster.system.host import host_name
+
+
+def declared(fleet: Fleet) -> list[dict[str, object]]:
+    return [
+        {"name": spec.name, "role": spec.role, "harness": spec.harness, "dir": spec.workdir, "tab": spec.tab}
+        | {"command": spec.command, "host": spec.host}
+        for spec in fleet.agents.values()
+    ]
 
 
 @command("check", "check -f ~/work/remuster.yaml")
@@ -27,11 +36,7 @@ def check(as_json: bool) -> None:
     except Refusal as refusal:  # The file itself is good, and may be meant for another machine.
         warnings.append(refusal.message)
     if as_json:
-        agents = [
-            {"name": spec.name, "role": spec.role, "harness": spec.harness, "dir": spec.workdir, "tab": spec.tab}
-            | {"command": spec.command, "host": spec.host}
-            for spec in fleet.agents.values()
-        ]
+        agents = declared(fleet)
         output.print_json({"ok": True, "fleet": fleet.name, "file": fleet.file, "agents": agents, "warnings": warnings})
         return
     for warning in warnings:

@@ -8,6 +8,7 @@ import click
 from remuster.api.conversations import Adopt
 from remuster.api.lifecycle import Greet, Outcome, outcomes
 from remuster.cli import output
+from remuster.cli.check import declared
 from remuster.cli.options import command, given_file, json_option
 from remuster.client import Client, own_environment
 from remuster.core.errors import Refusal
@@ -47,7 +48,7 @@ def init(from_running: bool, as_json: bool) -> int:
         output.say(f"wrote {file}: the fleet {fleet.name} has {counted(len(names), 'agent')} ({', '.join(names)})")
     result = outcomes(_adopt(file, adoptions) if adoptions else [], notes)
     if as_json:
-        summary = {"ok": result.ok, "fleet": fleet.name, "file": file, "agents": names}
+        summary = {"ok": result.ok, "fleet": fleet.name, "file": file, "agents": declared(fleet)}
         output.print_json(summary | {"adopted": result.agents, "notes": notes})
         return 0 if result.ok else 1
     remuster = "remuster" if file == os.path.realpath(FILE_NAME) else f"remuster -f {shlex.quote(file)}"

@@ -16,6 +16,10 @@ from remuster.system.home import Home
 _START_WITHIN = 20.0
 
 
+class _Supervisor(Struct, frozen=True):
+    pid: int
+
+
 class ServiceStatus(Struct, frozen=True):
     """`lingering` says whether it starts at boot, as opposed to at the first login."""
 
@@ -26,7 +30,7 @@ class ServiceStatus(Struct, frozen=True):
     enabled: bool
     active: bool | None
     lingering: bool | None
-    supervisor: int | None
+    supervisor: _Supervisor | None
     notes: list[str]
 
 
@@ -37,11 +41,11 @@ def _report(home: Home, headline: str | None, notes: list[str], as_json: bool) -
         notes.append(_LINGERING[unit.manager, lingering])
     if unit.installed and supervisor and active is False:
         notes.append(f"the supervisor (pid {supervisor.pid}) runs outside the service; `remuster reload` moves it in")
-    pid = supervisor.pid if supervisor else None
+    runs = _Supervisor(supervisor.pid) if supervisor else None
     if as_json:
         output.print_json(
             ServiceStatus(
-                unit.manager, unit.name, str(unit.path), unit.installed, unit.enabled, active, lingering, pid, notes
+                unit.manager, unit.name, str(unit.path), unit.installed, unit.enabled, active, lingering, runs, notes
             )
         )
         return

@@ -140,7 +140,8 @@ class Agents:
         for name in spec.accounts:
             account = self._accounts.get(name)
             if account is None and name not in declared.bad:
-                self._problems.add(line, f"there is no account {name!r}{did_you_mean(name, self._accounts)}")
+                advice = did_you_mean(name, self._accounts) or "; declare it under `accounts:`, with its `dir`"
+                self._problems.add(line, f"there is no account {name!r}{advice}")
             elif account and match_harness and spec.harness not in (account.harness, PLAIN):
                 self._problems.add(line, f"{spec.name} runs {spec.harness}, and {name} is a {account.harness} account")
             elif account and (variable := harnesses.cli(account.harness).config_variable) in spec.env:

@@ -1,6 +1,7 @@
 """What is valid in a fleet file but probably not meant, or not so on this machine."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -30,6 +31,13 @@ def obstacles(spec: AgentSpec, fleet_file: str, env: Mapping[str, str]) -> list[
 
 
 def _oddities(spec: AgentSpec) -> Iterator[str]:
+    program, *words = spec.command or ("",)
+    if re.match(r"\w+=", program):
+        yield "no shell runs its command, so a variable goes under `env:`"
+    if sign := next((word for word in words if word in ("&&", "||", "|", ">", ">>", "2>&1")), None):
+        yield f"no shell runs its command, so {sign} is an argument like any other; write `[sh, -c, '...']`"
+    if "$" in spec.dir and not os.path.isdir(spec.dir):
+        yield "variables in dir are not expanded; write ~ for your home"
     if spec.worktree and git.top_level(spec.dir) not in (None, os.path.realpath(spec.dir)):
         yield "dir is not the top of its repo, so its worktree is made inside the repo and it runs at the top of that"
     usual = harnesses.name_for(spec.command[0]) if spec.command else PLAIN

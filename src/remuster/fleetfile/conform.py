@@ -15,6 +15,11 @@ from remuster.fleetfile.tree import NO_BREAK_ADVICE, Node
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _PRIVATE = re.compile(r"^notify|^cluster\.token|\.secrets\.")  # Here a secret may stand where its reference belongs.
+_EXAMPLES = (
+    (r"agents(\.[^.]+)?", "api: {dir: ../api, command: [claude]}"),
+    (r"(defaults|(agents|leaders)\.[^.]+)\.env", "env: {NAME: value}"),
+    (r".+\.secrets(\.[^.]+)?", "NAME: {file: PATH}"),
+)
 _RETIRED = {("Leader", "terminal"): "a lead is found by its window's label and never by a terminal: use `tab:`"}
 
 
@@ -82,7 +87,8 @@ def _value(node: Node, kind: types.Type, path: str, problems: Problems) -> Any:
             return []
     if given not in families:
         wanted = " or ".join(_wanted(option) for option, _ in options if not isinstance(option, types.NoneType))
-        raise _Mismatch(f"must be {wanted}, and is {given}")
+        example = next((f"; write it like `{text}`" for where, text in _EXAMPLES if re.fullmatch(where, path)), "")
+        raise _Mismatch(f"must be {wanted}, and is {given}{example}")
     chosen, advice = families[given]
     if isinstance(chosen, types.StructType | types.DictType):
         return _table(node, chosen, path, problems)
