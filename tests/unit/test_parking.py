@@ -124,6 +124,15 @@ def test_the_parked_branch_is_checked_out_only_where_nothing_could_be_lost(box):
     assert "no such branch" in steps.check(root, check_out=True).fault
 
 
+def test_an_empty_git_folder_is_no_repo_and_a_damaged_repo_is_not_taken_for_the_one_above(box):
+    outer, inner = box.repo("outer"), box.repo("outer/inner")
+    (outer / "plain/.git").mkdir(parents=True)
+    assert folder.root_of(str(outer / "plain")) == str(outer)
+    type_park(box, "outer/inner", sha=head(box, "outer"))
+    (inner / ".git/HEAD").unlink()
+    assert "git cannot say" in steps.judge(str(inner)).fault
+
+
 def test_a_report_is_dated_after_the_start_of_the_park_even_if_the_clock_has_been_set_back(tmp_path):
     start = 4 * 10**18
     folder.write_park(str(tmp_path), PARK, start)

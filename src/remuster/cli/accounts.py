@@ -10,6 +10,7 @@ import click
 from remuster.api.accounts import Accounts, AccountStatus, Choose, Move, WindowUse
 from remuster.cli import output
 from remuster.cli.options import agent_names, client, command, json_option
+from remuster.core import walls
 from remuster.core.clock import epoch_of, span
 from remuster.core.errors import Refusal
 
@@ -29,8 +30,7 @@ def _wall(account: AccountStatus, now: float) -> output.Cell:
     resets_at = epoch_of(wall.resets_at)
     if resets_at is None:
         return "no known reset", "red"
-    when = time.strftime("%a %H:%M", time.localtime(resets_at))
-    return f"{wall.kind}, resets {when} (in {span(resets_at - now)})", "magenta"
+    return f"{wall.kind}, resets {walls.when(resets_at)} (in {span(resets_at - now)})", "magenta"
 
 
 @command("accounts", "accounts")

@@ -1,5 +1,6 @@
 """Usage limits: whose a wall is, how long it stands, and what to do about an agent that is behind one."""
 
+from datetime import datetime
 from enum import Enum, auto
 
 from msgspec.structs import replace
@@ -27,6 +28,11 @@ class Remedy(Enum):
 def reset_time(told: object) -> float | None:
     """What a CLI gives as a reset, if that is a time in epoch seconds. In any other shape it is not known."""
     return float(told) if isinstance(told, int | float) and 0 < told < LATEST else None
+
+
+def when(resets_at: float) -> str:
+    """For people. No limit lasts longer than a week."""
+    return datetime.fromtimestamp(resets_at).strftime("%a %H:%M")
 
 
 def answered_at(reading: Reading) -> float | None:

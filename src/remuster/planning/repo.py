@@ -22,10 +22,6 @@ _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}
 _COMMITS_SHOWN = 10
 
 
-def is_repo(root: str) -> bool:
-    return os.path.lexists(f"{root}/.git")
-
-
 def signature(root: str) -> object:
     """Changes with a commit, a checkout or a staged edit, and costs no git call."""
     inside = git.own_dir(root)
@@ -35,7 +31,7 @@ def signature(root: str) -> object:
 def look(root: str) -> Tree:
     if not os.path.isdir(root):
         raise git.GitError(f"{root} does not exist")
-    if not is_repo(root):
+    if not git.is_top(root):
         return Tree()
     flags = ("--porcelain=v2", "--branch", "-z", "--untracked-files=no", "--no-renames", "--no-ahead-behind")
     rows = git.ask(root, "status", *flags).split("\0")
@@ -56,24 +52,24 @@ def look(root: str) -> Tree:
 def name(root: str) -> str:
     """A worktree has the name of the repo that it belongs to."""
     path = Path(root)
-    if is_repo(root):
+    if git.is_top(root):
         common = git.common_dir(root)
         path = common.parent if common.name.startswith(".") else common
     return one_line(os.fsencode(path.name).decode(errors="replace")).removesuffix(".git") or "/"
 
 
 def tracks(root: str, path: str) -> bool:
-    return is_repo(root) and bool(git.ask(root, "ls-files", "--", path))
+    return git.is_top(root) and bool(git.ask(root, "ls-files", "--", path))
 
 
 def untracked(root: str) -> list[str]:
     flags = ("--others", "--exclude-standard", "--directory", "--no-empty-directory", "-z")
-    return git.ask(root, "ls-files", *flags).split("\0")[:-1] if is_repo(root) else []
+    return git.ask(root, "ls-files", *flags).split("\0")[:-1] if git.is_top(root) else []
 
 
 def keep_out_of_git(root: str) -> None:
     """Through `info/exclude`, which is not tracked. A repo that tracks the folder goes on seeing its other files."""
-    if not is_repo(root):
+    if not git.is_top(root):
         return
     patterns = [f"/{PARK}", f"/{BLOCKED}"] if tracks(root, FOLDER) else [f"/{FOLDER}/"]
     path = Path(root, git.ask(root, "rev-parse", "--git-path", "info/exclude"))

@@ -11,7 +11,7 @@ from remuster.core.parkfile import NONE, ParkFile, Unreadable
 from remuster.core.rollcall import Tree
 from remuster.core.text import counted, one_line
 from remuster.planning import folder, repo, state
-from remuster.system.git import GitError
+from remuster.system.git import GitError, is_top
 
 
 class NotSettled(Exception):
@@ -52,7 +52,7 @@ def park(
             raise NotSettled("`Stopped at:` has been rewritten, and git tracks STATE.md; commit it, and report again")
     elif stopped_at:
         warnings.append(f"there is no {folder.STATE}, so no `Stopped at:` line was rewritten")
-    count = open_prs() if repo.is_repo(root) else None
+    count = open_prs() if is_top(root) else None
     tree = _settled(root)  # Again, since gh can take seconds.
     warnings += state.warnings(root, tree)
     if loose := repo.untracked(root):

@@ -145,7 +145,7 @@ class Preparer:
 
     async def _ensure_worktree(self, spec: AgentSpec, branch: str) -> None:
         async with self._making_worktree:
-            if not os.path.lexists(os.path.join(spec.workdir, ".git")):
+            if not git.is_top(spec.workdir):
                 try:
                     await asyncio.to_thread(git.add_worktree, spec.dir, spec.workdir, branch)
                 except git.GitError as error:

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from remuster import harnesses
 from remuster.core import walls
-from remuster.core.clock import iso
 from remuster.core.fleet import PLAIN
 from remuster.core.reading import Wall
 from remuster.core.record import Conversation, Reason, Start
@@ -57,5 +56,7 @@ class Headless:
         opening = walls.MOVED if account else walls.RESET
         later = Start(Reason.WALL, processes.now(), max(0, until - time.time()), opening=opening, account=account)
         self._roster.update(agent, replace(agent.record, start=later))
-        message = f"{agent.name} ended at a usage limit, and starts again at {iso(until)}, at no cost to its budget"
+        message = (
+            f"{agent.name} ended at a usage limit, and starts again on {walls.when(until)}, at no cost to its budget"
+        )
         self._journal.add("limit-wait", agent.name, message)

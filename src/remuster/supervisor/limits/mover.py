@@ -9,7 +9,6 @@ from remuster.api.accounts import Move
 from remuster.api.base import Progress
 from remuster.api.lifecycle import Outcome, Outcomes, outcomes
 from remuster.core import hosting, roles, walls
-from remuster.core.clock import iso
 from remuster.core.errors import Refusal, did_you_mean
 from remuster.core.fleet import PLAIN
 from remuster.core.record import Reason, Run, Start
@@ -137,7 +136,7 @@ class Mover:
         current = self._usage.current(agent)
         walled = [one for one in self._usage.ranked(agent.spec.accounts, agent.name) if one != current]
         if walled and (free_at := self._usage.free_at(walled[0])):
-            raise Refusal("all-walled", f"its other accounts are walled, {walled[0].name} until {iso(free_at)}")
+            raise Refusal("all-walled", f"its other accounts are walled, {walled[0].name} until {walls.when(free_at)}")
         raise Refusal("no-account", f"it has no other account; list two or more in account ({agent.spec.origin})")
 
     async def _require_no_subagents(self, agent: Agent) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from remuster.api.looking import AgentStatus
 from remuster.core import walls
-from remuster.core.clock import iso, iso_or_none, span
+from remuster.core.clock import iso_or_none, span
 from remuster.core.errors import Refusal
 from remuster.core.reading import Reading, Wall
 from remuster.core.record import Reason, Recovery, Start
@@ -209,4 +209,4 @@ def _outlook(wall: Wall, resets_at: float | None, now: float, attach: str) -> st
     if resets_at <= now:
         return f"walled ({wall.kind}); the limit reset {span(now - resets_at)} ago"
     whose = "the limit" if resets_at == wall.resets_at else "the first of its other accounts"
-    return f"walled ({wall.kind}); {whose} resets in {span(resets_at - now)}, at {iso(resets_at)}"
+    return f"walled ({wall.kind}); {whose} resets in {span(resets_at - now)}, on {walls.when(resets_at)}"
