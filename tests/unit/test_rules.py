@@ -126,6 +126,6 @@ def test_a_stream_of_mail_that_is_never_read_is_rung_for_ever_more_slowly():
 
 def test_only_a_signal_in_a_boots_last_moments_is_its_shutdown():
     killed = endings.judge_kept(Ending(1000, signal=15), None, False, 0)
-    assert endings.as_shutdown(killed, 1010).cause == "shutdown"
-    assert endings.as_shutdown(killed, 5000) is None
-    assert endings.as_shutdown(replace(killed, signalled=False), 1010) is None
+    assert endings.as_shutdown(killed, 1010, None).cause == "shutdown"
+    assert endings.as_shutdown(killed, 5000, None) is None
+    assert endings.as_shutdown(replace(killed, signalled=False), 1010, None) is None
