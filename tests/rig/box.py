@@ -20,11 +20,14 @@ SLEEP = ["sleep", "100000"]
 
 def until(condition, timeout=30, what=None):
     """The condition's first true value."""
-    deadline = time.monotonic() + timeout
+    began = asked = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        now = time.monotonic()
+        if now > began + timeout:
             raise AssertionError(f"not within {timeout}s: {what() if callable(what) else what or condition}")
-        time.sleep(0.05)
+        # A condition that runs a command would take a whole core, so the longer the wait, the less often it is asked.
+        time.sleep(max(0.05, min(4 * (now - asked), (now - began) / 3, 1.5)))
+        asked = time.monotonic()
     return value
 
 

@@ -327,6 +327,7 @@ def test_no_edit_to_a_file_crashes_the_loader(at, cut, put):
 def make_repos(root, *names):
     for name in names:
         (root / name / ".git").mkdir(parents=True)
+        (root / name / ".git/HEAD").touch()
 
 
 def test_discover_makes_an_agent_of_each_repo_that_has_none(tmp_path):

@@ -14,8 +14,7 @@ from remuster import harnesses
 from remuster.core.clock import Stamp
 from remuster.core.record import Run
 from remuster.keeper import runfile, wire
-from remuster.supervisor import keepers
-from remuster.system import hosts, processes
+from remuster.system import hosts, keepers, processes
 from remuster.system.home import Home, Owner
 from remuster.system.processes import portable
 from remuster.system.service import Launchd

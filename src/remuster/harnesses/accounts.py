@@ -37,14 +37,14 @@ class Accounts(ABC):
 
     @abstractmethod
     def last_answer(self, transcript: Path) -> Reading:
-        """The `wall`, `replied_at` and `windows` that a transcript ends with."""
+        """The `wall`, `replied_at` and `windows` that a transcript ends with. Raises OSError."""
 
     @abstractmethod
     def subagents(self, transcript: Path, conversation: str, since: float) -> int:
         """How many are in mid-turn. One last heard of before `since` ended with an earlier process. Raises OSError."""
 
     def continued_in(self, transcript: Path) -> str | None:
-        """The id under which the daemon has taken this conversation over, if it has."""
+        """The id under which the daemon has taken this conversation over, if it has. Raises OSError."""
         return None
 
     def stop_job(self, job: str, env: Mapping[str, str], program: Sequence[str] = ()) -> None:

@@ -16,9 +16,8 @@ from remuster.core.evidence import Life
 from remuster.core.fleet import Fleet
 from remuster.core.record import Exit, Record, Run
 from remuster.harnesses.base import Cli, Live
-from remuster.keeper import runfile
 from remuster.store import database, records
-from remuster.system import processes
+from remuster.system import keepers, processes
 from remuster.system.boots import Boot
 from remuster.system.home import Home, known_homes
 
@@ -89,8 +88,8 @@ def config_dirs_of(fleet: Fleet) -> list[ConfigDir]:
 
 def _kept_ending(home: Home, run: Run) -> Ending | None:
     try:
-        return msgspec.json.decode(runfile.read(str(home.path), run.id)[runfile.ENDED], type=Ending)
-    except (OSError, msgspec.MsgspecError):
+        return keepers.read(home, run).ending
+    except OSError:
         return None
 
 
@@ -126,7 +125,7 @@ def _lives(home: Home, run: Run, record: Record | None, boot: Boot | None) -> It
         last = record.conversation.id if record.conversation else last
         if run.proc:  # It may have moved on while no supervisor was looking.
             live = Live(run.proc, run.config_dir, last)
-            last = harnesses.cli(run.harness).remains(live, home.runs / f"{run.id}.notes").conversation or last
+            last = harnesses.cli(run.harness).remains(live, keepers.notes(home, run)).conversation or last
     for conversation in dict.fromkeys(filter(None, (*run.conversations, last))):
         kept_on = conversation == last
         yield Life(

@@ -17,7 +17,6 @@ from remuster.core.record import Conversation, Exit, Reason, Run
 from remuster.harnesses.base import Live
 from remuster.store import records
 from remuster.store.writer import Store
-from remuster.supervisor import keepers
 from remuster.supervisor.config import Config
 from remuster.supervisor.journal import Journal
 from remuster.supervisor.observer import Observer
@@ -25,7 +24,7 @@ from remuster.supervisor.panes import Panes
 from remuster.supervisor.roster import Agent, Roster
 from remuster.supervisor.stopper import Stopper
 from remuster.supervisor.waiting import spawn
-from remuster.system import processes
+from remuster.system import keepers, processes
 from remuster.system.boots import Boot
 from remuster.system.home import Home
 from remuster.system.tmux import TmuxError

@@ -21,7 +21,6 @@ from remuster.core.process import PaneRef, Proc
 from remuster.core.record import Reason, Run, Start
 from remuster.core.words import Activity
 from remuster.store.writer import Store
-from remuster.supervisor import keepers
 from remuster.supervisor.config import Config
 from remuster.supervisor.environments import Environments
 from remuster.supervisor.exits import Exits
@@ -33,7 +32,7 @@ from remuster.supervisor.roster import Agent, Roster
 from remuster.supervisor.router import Call, Router
 from remuster.supervisor.usage import Usage
 from remuster.supervisor.waiting import spawn
-from remuster.system import files, processes, shims
+from remuster.system import files, keepers, processes, shims
 from remuster.system.home import Home
 from remuster.system.tmux import Window, session_name
 

@@ -189,13 +189,13 @@ class Preparer:
             return True, earlier
         self._require_unheld(cli, known)
         try:
+            answered_at = walls.answered_at(cli.accounts.last_answer(transcript)) or 0.0
             carrying.carry(cli, known, transcript, config_dir)
         except OSError as error:
             raise Refusal(
                 "cannot-carry", f"its conversation cannot be carried to {config_dir}: {error.strerror or error}"
             ) from None
         copies = dict.fromkeys((*(earlier.copies if earlier else ()), known.config_dir))
-        answered_at = walls.answered_at(cli.accounts.last_answer(transcript)) or 0.0
         return True, Carried(known.id, answered_at, tuple(place for place in copies if place != config_dir))
 
     def _require_unheld(self, cli: Cli, conversation: Conversation) -> None:

@@ -10,12 +10,11 @@ from remuster.core.fleet import PLAIN
 from remuster.core.process import Proc
 from remuster.core.record import Run
 from remuster.store import database
-from remuster.supervisor import keepers
 from remuster.supervisor.config import Config
 from remuster.supervisor.journal import Journal
 from remuster.supervisor.panes import Panes
 from remuster.supervisor.roster import Agent, Roster
-from remuster.system import lineage, processes
+from remuster.system import keepers, lineage, processes
 from remuster.system.home import Home
 
 

@@ -87,9 +87,9 @@ class Claude(Cli):
         waiting_for = (record.waiting_for or "a dialog") if activity is Activity.WAITING else None
         try:
             path = self._own_transcript(live, record)
+            outcome = transcripts.outcome(path) if path else transcripts.Outcome()
         except OSError:
-            path, activity = None, Activity.UNKNOWN
-        outcome = transcripts.outcome(path) if path else transcripts.Outcome()
+            path, outcome, activity = None, transcripts.Outcome(), Activity.UNKNOWN
         # The weekly limit's menu is a dialog too, but it is the limit that holds the agent up.
         behind_menu = outcome.wall is not None and record.waiting_for == "dialog open"
         if outcome.wall and (activity is Activity.IDLE or behind_menu):
@@ -146,6 +146,7 @@ class Claude(Cli):
             return Remains(conversation, mid_turn=record.status in ("busy", "waiting"), record_left=True)
         try:
             path = self.transcript(live.config_dir, conversation) if conversation else None
+            mid_turn = path is not None and transcripts.mid_turn(path)
         except OSError:
-            path = None
-        return Remains(conversation, path is not None and transcripts.mid_turn(path), record is not None)
+            mid_turn = False
+        return Remains(conversation, mid_turn, record is not None)

@@ -1,4 +1,4 @@
-"""Finding a conversation's transcript, and reading from its tail how the latest turn went."""
+"""Finding a conversation's transcript, and reading from its tail how the latest turn went. Raises OSError."""
 
 import functools
 import os
@@ -90,18 +90,15 @@ def _size(path: Path) -> int:
         return 0
 
 
-def entries_backward(path: Path, *, subagent: bool = False) -> Iterator[Entry]:
-    """The main conversation's entries, or a subagent's, newest first. Torn and unreadable lines are passed over."""
-    try:
-        for line in files.lines_backward(path, TAIL):
-            try:
-                entry = _decode(line)
-            except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
-                continue
-            if subagent or not entry.is_sidechain:
-                yield entry
-    except OSError:
-        return
+def _entries_backward(path: Path, *, subagent: bool = False) -> Iterator[Entry]:
+    """The main conversation's entries, or a subagent's, newest first. Torn lines are passed over."""
+    for line in files.lines_backward(path, TAIL):
+        try:
+            entry = _decode(line)
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+            continue
+        if subagent or not entry.is_sidechain:
+            yield entry
 
 
 def outcome(path: Path) -> Outcome:
@@ -110,7 +107,7 @@ def outcome(path: Path) -> Outcome:
 
 @functools.lru_cache(maxsize=2048)
 def _outcome(path: Path, _signature: object) -> Outcome:
-    for entry in entries_backward(path):
+    for entry in _entries_backward(path):
         if entry.type != "assistant":
             continue
         at = epoch_of(entry.timestamp)
@@ -130,14 +127,14 @@ def continued_in(path: Path) -> str | None:
 
 @functools.lru_cache(maxsize=2048)
 def _continued_in(path: Path, _signature: object) -> str | None:
-    for entry in entries_backward(path):
+    for entry in _entries_backward(path):
         if entry.type in ("continued-in", "user", "assistant"):
             return entry.continued_in_session_id
     return None
 
 
 def mid_turn(path: Path, *, subagent: bool = False) -> bool:
-    for entry in entries_backward(path, subagent=subagent):
+    for entry in _entries_backward(path, subagent=subagent):
         if entry.type == "system" and entry.subtype in ("turn_duration", "local_command", "compact_boundary"):
             return False
         if entry.type == "assistant":

@@ -71,9 +71,9 @@ class Codex(Cli):
             return Reading()
         try:
             path = self.transcript(live.config_dir, conversation)
+            turn = rollouts.latest_turn(path) if path else rollouts.Turn()
         except OSError:
             return Reading(conversation=conversation)
-        turn = rollouts.latest_turn(path) if path else rollouts.Turn()
         state = title["state"] if title else live.title
         waiting_for = None
         if not state or state.endswith("Starting"):
@@ -143,7 +143,8 @@ class Codex(Cli):
             return Remains()
         try:
             path = self.transcript(live.config_dir, live.conversation)
+            mid_turn = path is not None and rollouts.latest_turn(path).open
         except OSError:
-            path = None
+            mid_turn = False
         left = locks.path(live.config_dir, live.conversation).exists()
-        return Remains(live.conversation, path is not None and rollouts.latest_turn(path).open, left)
+        return Remains(live.conversation, mid_turn, left)

@@ -25,13 +25,10 @@ def held_by(pid: int, config_dir: str) -> list[str]:
 
 
 def is_subagents(config_dir: str, thread: str) -> bool:
-    """A subagent's rollout names its parent in the first line. One that cannot be read is taken for a subagent's."""
+    """A thread whose rollout cannot be read is taken for a subagent's."""
     try:
         rollout = rollouts.find(config_dir, thread)
-        if rollout is None:
-            return False
-        with open(rollout, "rb") as file:
-            return re.search(rb'"parent_thread_id": ?"', file.readline(1 << 20)) is not None
+        return rollout is not None and rollouts.parent_of(rollout) is not None
     except OSError:
         return True
 
@@ -63,10 +60,13 @@ def sessions(config_dir: str, codex: Cli) -> list[Session]:
     except FileNotFoundError:
         return []
     threads = [name[:-5] for name in names if re.fullmatch(f"{UUID}\\.lock", name)]
+    held = [thread for thread in threads if _is_held(path(config_dir, thread))]
     for thread, holder in list(_holders.items()):
         if not processes.alive(holder):
             _holders.pop(thread, None)
-    held = [thread for thread in threads if _is_held(path(config_dir, thread))]
+    for thread in held:  # A process can let a thread go and live on, and a rehost must not end it for the next holder.
+        if (known := _holders.get(thread)) and thread not in held_by(known.pid, config_dir):
+            _holders.pop(thread, None)
     if any(thread not in _holders for thread in held):
         _find_holders(config_dir)
     found = []

@@ -1,4 +1,4 @@
-"""Finding a conversation's rollout, and reading its latest turn from the tail."""
+"""Finding a conversation's rollout, and reading its latest turn from the tail. Raises OSError."""
 
 import functools
 import os
@@ -15,7 +15,7 @@ from remuster.core.walls import reset_time
 from remuster.system import files
 
 TAIL = 4 << 20
-_HEAD = 1 << 18
+_HEAD = 1 << 20
 _found: dict[tuple[str, str], Path] = {}
 
 
@@ -103,28 +103,25 @@ def _window(limit: _Limit, at: float) -> Window:
 @functools.lru_cache(maxsize=2048)
 def _latest_turn(path: Path, _signature: object) -> Turn:
     turn, closed, limited_at = Turn(), False, None
-    try:
-        for text in files.lines_backward(path, TAIL):
-            try:
-                line = _decode(text)
-            except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
-                continue
-            event, at = line.payload, epoch_of(line.timestamp) or 0.0
-            if line.type != "event_msg":
-                continue
-            if event.type == "task_started":
-                turn.open = not closed
-                break
-            if event.type in ("task_complete", "turn_aborted") and not closed:
-                closed = True
-                error = bytes(event.error.codex_error_info) if event.error else b""
-                limited_at = at if error == b'"usage_limit_exceeded"' else None
-                turn.signed_out = b'"http_status_code":401' in error.replace(b" ", b"") or error == b'"unauthorized"'
-                turn.replied_at = at if event.type == "task_complete" and event.error is None else None
-            elif event.type == "token_count" and not turn.windows:
-                _take_counts(turn, event, at, replied=not closed)
-    except OSError:
-        return Turn()
+    for text in files.lines_backward(path, TAIL):
+        try:
+            line = _decode(text)
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+            continue
+        event, at = line.payload, epoch_of(line.timestamp) or 0.0
+        if line.type != "event_msg":
+            continue
+        if event.type == "task_started":
+            turn.open = not closed
+            break
+        if event.type in ("task_complete", "turn_aborted") and not closed:
+            closed = True
+            error = bytes(event.error.codex_error_info) if event.error else b""
+            limited_at = at if error == b'"usage_limit_exceeded"' else None
+            turn.signed_out = b'"http_status_code":401' in error.replace(b" ", b"") or error == b'"unauthorized"'
+            turn.replied_at = at if event.type == "task_complete" and event.error is None else None
+        elif event.type == "token_count" and not turn.windows:
+            _take_counts(turn, event, at, replied=not closed)
     if limited_at is not None:
         # A spent quota gives the same error as a usage limit, but no reading with a reset.
         full = max(
@@ -145,14 +142,19 @@ def _take_counts(turn: Turn, event: _Payload, at: float, *, replied: bool) -> No
         turn.replied_at = at
 
 
+def parent_of(path: Path) -> str | None:
+    """The conversation whose subagent this rollout is, which it names in its first line."""
+    with open(path, "rb") as file:
+        named = re.search(rb'"parent_thread_id": ?"([\w-]+)"', file.readline(_HEAD))
+    return named[1].decode() if named else None
+
+
 def descendants(path: Path, conversation: str) -> list[Path]:
-    """The rollouts of its subagents, and of theirs. Each names its parent in its first line, and is younger."""
+    """The rollouts of its subagents, and of theirs. Each is younger than its parent."""
     found, parents = [], {conversation}
     younger = (other for other in path.parents[3].glob("*/*/*/rollout-*.jsonl") if other.name[:27] >= path.name[:27])
     for other in sorted(younger, key=lambda other: other.stem[-36:]):
-        with open(other, "rb") as file:
-            parent = re.search(rb'"parent_thread_id": ?"([0-9a-f-]{36})"', file.readline(_HEAD))
-        if parent and parent[1].decode() in parents and other != path:
+        if other != path and parent_of(other) in parents:
             found.append(other)
             parents.add(other.stem[-36:])
     return found
