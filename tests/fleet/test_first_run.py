@@ -30,6 +30,7 @@ def test_init_writes_a_good_file_for_awkward_repos_with_no_cli_and_overwrites_no
     folders = ["123", "all", "api", "b: #c", "null", "~x", "é\u2028'\""]
     for folder in (".", *folders, "deep/er", ".hidden"):
         (box.dir / folder / ".git").mkdir(parents=True)
+        (box.dir / folder / ".git/HEAD").touch()
     assert "no agent CLI is installed yet" in box.run("init", env=only(box)).stdout
     agents = box.json("check")["agents"]
     assert [agent["dir"] for agent in agents] == [str(box.dir / folder) for folder in (".", *folders)]

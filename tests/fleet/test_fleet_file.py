@@ -93,6 +93,7 @@ def test_each_example_passes_the_check_with_no_warning(box, example):
         box.program(program, "")
     for repo in (".", "api", "web", "services/pay"):
         (box.dir / repo / ".git").mkdir(parents=True)
+        (box.dir / repo / ".git/HEAD").touch()
     shutil.copy(EXAMPLES / example, box.file)
     assert box.json("check")["warnings"] == []
     assert {one["result"] for one in box.json("up", "--dry-run")["agents"]} == {"would-start"}

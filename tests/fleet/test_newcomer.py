@@ -11,6 +11,8 @@ def test_a_likely_slip_is_answered_with_what_was_meant_and_changes_nothing(box):
     for words, advice in (
         ("up api", "remuster start NAME"),
         ("down api", "remuster stop NAME"),
+        ("ls", "did you mean status?"),
+        ("--json status", "goes after the command"),
         ("stop all", "give --all"),
         ("send api two words", "in quotes"),
         ("task add two words", "in quotes"),

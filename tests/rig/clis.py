@@ -88,6 +88,7 @@ class Codex:
             model_provider = "mock"
             check_for_update_on_startup = false
             analytics.enabled = false
+            sandbox_workspace_write.exclude_slash_tmp = true  # Or its sandbox leaves mount points there.
             features = {{plugins = false, daemon_updates = false}}
             [model_providers.mock]
             name = "mock"

@@ -348,6 +348,7 @@ def test_a_discovered_repo_whose_name_is_taken_is_named_in_the_error(tmp_path):
 def test_what_is_valid_but_unwise_gets_a_warning(tmp_path):
     make_repos(tmp_path, "r")
     (tmp_path / "r/sub").mkdir()
+    (tmp_path / ".git").mkdir()
     text = """defaults: {command: sh}
 agents:
   a: {dir: r}

@@ -92,6 +92,7 @@ class StatusText(Request[str], frozen=True, tag="status.text"):
     name: str | None = None
     running: bool = False
     colours: bool = False
+    width: int | None = None
 
 
 class Event(Struct, frozen=True):

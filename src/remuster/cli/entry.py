@@ -9,7 +9,7 @@ import gc
 import os
 import sys
 
-from remuster.cli.terminal import wants_colours, write_line
+from remuster.cli.terminal import wants_colours, width, write_line
 from remuster.keeper import wire
 
 
@@ -56,7 +56,7 @@ def _quick_status() -> bool:
         asked = None if "_REMUSTER_COMPLETE" in os.environ or not sys.stdout else _plain_status(sys.argv[1:])
         if asked is None or (home := _home(_fleet_file(asked[0]))) is None:
             return False
-        text = wire.ask(home, "status.text", 5, colours=wants_colours(), **asked[1])
+        text = wire.ask(home, "status.text", 5, colours=wants_colours(), width=width(), **asked[1])
         write_line(text, as_json=asked[1]["form"] == "json")
     except (OSError, ValueError):
         return False

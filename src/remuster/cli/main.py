@@ -18,6 +18,10 @@ from remuster.core.errors import Refusal, did_you_mean
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
+# What other tools call these.
+_MEANT = {"ls": "status", "ps": "status", "list": "status", "logs": "peek", "kill": "stop", "dashboard": "top"}
+_MEANT |= {"help": "--help", "version": "--version"}
+
 
 class Root(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -36,7 +40,8 @@ class Root(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in MODULES and not ctx.resilient_parsing:
-            raise click.UsageError(f"there is no command {args[0]!r}{did_you_mean(args[0], MODULES)}", ctx)
+            hint = f"; did you mean {_MEANT[args[0]]}?" if args[0] in _MEANT else did_you_mean(args[0], MODULES)
+            raise click.UsageError(f"there is no command {args[0]!r}{hint}", ctx)
         return super().resolve_command(ctx, args)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
@@ -86,6 +91,13 @@ def _run() -> int:
         click.echo(error.format_message(), err=True)
         return 2
     except click.UsageError as error:
+        if (
+            isinstance(error, click.NoSuchOption)
+            and error.option_name == "--json"
+            and error.ctx
+            and not error.ctx.parent
+        ):
+            return _fail(Refusal("usage", "--json goes after the command, as in `remuster status --json`"))
         hint = f"\nSee `{error.ctx.command_path} --help`." if error.ctx else ""
         return _fail(Refusal("usage", error.format_message()), hint)
     except click.Abort:

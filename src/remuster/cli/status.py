@@ -7,7 +7,7 @@ import click
 from remuster.api.looking import Form, Status
 from remuster.cli import output
 from remuster.cli.options import Duration, agent_names, client, command, json_option
-from remuster.cli.terminal import wants_colours, write_line
+from remuster.cli.terminal import wants_colours, width, write_line
 from remuster.core.clock import span
 from remuster.core.errors import Refusal
 from remuster.core.words import Activity, State
@@ -25,7 +25,7 @@ def status(name: str | None, running: bool, short: bool, as_json: bool) -> None:
     """Show each agent's state, with whoever needs a person first. Never starts a supervisor."""
     result = client().ask(Status(name, running))
     form: Form = "json" if as_json else "short" if short else "table"
-    write_line(status_text(result, form, one=name is not None, colours=wants_colours()), as_json=as_json)
+    write_line(status_text(result, form, one=name is not None, colours=wants_colours(), width=width()), as_json=as_json)
     if result.supervisor is None and form != "short":
         output.warn(UNSUPERVISED)
 

@@ -15,7 +15,7 @@ from remuster.fleetfile.agents import name_for
 from remuster.fleetfile.load import parse
 from remuster.harnesses import providers
 from remuster.harnesses.base import Cli
-from remuster.system import files, programs
+from remuster.system import files, git, programs
 from remuster.system.home import known_homes
 
 Keys = dict[str, Any]
@@ -134,7 +134,7 @@ def installed(env: Mapping[str, str]) -> list[Cli]:
 
 def _repos(directory: str) -> Sequence[str]:
     below = (os.path.join(directory, name) for name in sorted(os.listdir(directory)) if not name.startswith("."))
-    found = [path for path in (directory, *below) if os.path.lexists(os.path.join(path, ".git")) and is_line(path)]
+    found = [path for path in (directory, *below) if git.is_top(path) and is_line(path)]
     return list({os.path.realpath(path): path for path in reversed(found)}.values())[::-1]
 
 

@@ -14,6 +14,7 @@ from remuster.fleetfile import values
 from remuster.fleetfile.conform import Table
 from remuster.fleetfile.problems import Problems
 from remuster.fleetfile.tree import MOST_AGENTS, MOST_TEXT
+from remuster.system import git
 
 _AS_WRITTEN = ("prompt", "workspace", "worktree", "count_stderr", "restart", "on_limit", "park", "wake", "host")
 
@@ -21,7 +22,7 @@ _AS_WRITTEN = ("prompt", "workspace", "worktree", "count_stderr", "restart", "on
 def repos(patterns: Iterable[str]) -> list[str]:
     """The git repos that match `discover`."""
     matches = (os.path.normpath(match) for pattern in dict.fromkeys(patterns) for match in sorted(glob.glob(pattern)))
-    return list(dict.fromkeys(path for path in matches if os.path.lexists(os.path.join(path, ".git"))))
+    return list(dict.fromkeys(path for path in matches if git.is_top(path)))
 
 
 def name_for(directory: str, otherwise: str = "agent") -> str:

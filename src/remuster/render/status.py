@@ -6,8 +6,9 @@ from collections import Counter
 from remuster.api.looking import AgentStatus, FleetStatus, Form
 from remuster.core.clock import epoch_of, span
 from remuster.core.text import counted, one_line, printable, short_number
-from remuster.core.words import Activity, State
-from remuster.render.basics import Cell, json_line, painted, table
+from remuster.core.words import Activity, Cause, RehostResult, State
+from remuster.render.basics import Cell, json_line, painted
+from remuster.render.fitting import table
 
 _COLOURS = {
     State.RUNNING: "green",
@@ -26,10 +27,11 @@ def _last_exit(row: AgentStatus, now: float) -> str:
     last = row.last_exit
     if last is None:
         return "-"
-    return f"{last.cause} {span(now - (epoch_of(last.at) or now))} ago: {last.evidence}"
+    when = f"{last.cause} {span(now - (epoch_of(last.at) or now))} ago"
+    return when if last.cause is Cause.STOPPED else f"{when}: {last.evidence}"
 
 
-def _table(rows: list[AgentStatus], colours: bool) -> str:
+def _table(rows: list[AgentStatus], colours: bool, width: int | None) -> str:
     now = time.time()
     columns: dict[str, list[Cell]] = {
         "NAME": [(row.name, "red" if row.needs else None) for row in rows],
@@ -48,7 +50,7 @@ def _table(rows: list[AgentStatus], colours: bool) -> str:
     for optional in ("HOST", "ROLE", "ACCOUNT", "MAIL"):
         if all(cell == "-" for cell in columns[optional]):
             del columns[optional]
-    return table(list(columns), list(zip(*columns.values(), strict=True)), colours=colours)
+    return table(list(columns), list(zip(*columns.values(), strict=True)), colours=colours, width=width)
 
 
 def _details(row: AgentStatus) -> str:
@@ -58,7 +60,7 @@ def _details(row: AgentStatus) -> str:
         "tab": row.tab,
         "conversation": row.conversation,
         "hosting": row.hosting if row.pid else None,
-        "rehost": row.rehost,
+        "rehost": None if row.rehost is RehostResult.NEVER_TRIED else row.rehost,
         "resets at": row.resets_at,
     }
     return printable("\n".join(f"{name:<13} {value}" for name, value in facts.items() if value))
@@ -75,21 +77,21 @@ def _short(status: FleetStatus) -> str:
     return one_line(f"{status.fleet}: {', '.join(parts)}")
 
 
-def _full(status: FleetStatus, *, one: bool, colours: bool) -> str:
+def _full(status: FleetStatus, *, one: bool, colours: bool, width: int | None) -> str:
     urgent = [*status.problems, *(f"{row.name}: {need}" for row in status.agents for need in row.needs)]
     notes = [f"{row.name}: {note}" for row in status.agents for note in row.notes]
     notes += [f"the hosting of {counted(status.unknown, 'session')} is unknown"] if status.unknown else []
     paragraphs = (
         "\n".join(painted(printable(f"! {line}"), "red" if colours else None) for line in urgent),
-        _table(status.agents, colours) if status.agents else f"{status.fleet}: no agents to show",
+        _table(status.agents, colours, width) if status.agents else f"{status.fleet}: no agents to show",
         _details(status.agents[0]) if one and status.agents else "",
         printable("\n".join(notes)),
     )
     return "\n\n".join(filter(None, paragraphs))
 
 
-def status_text(status: FleetStatus, form: Form, *, one: bool, colours: bool) -> str:
+def status_text(status: FleetStatus, form: Form, *, one: bool, colours: bool, width: int | None) -> str:
     """`one` is for a single agent that was asked for by name."""
     if form == "json":
         return json_line(status)
-    return _short(status) if form == "short" else _full(status, one=one, colours=colours)
+    return _short(status) if form == "short" else _full(status, one=one, colours=colours, width=width)

@@ -66,7 +66,9 @@ class View:
     def serve(self, router: Router) -> None:
         async def as_text(call: Call, request: StatusText) -> str:
             status = await router.answer(call, Status(request.name, request.running))
-            return status_text(status, request.form, one=request.name is not None, colours=request.colours)
+            return status_text(
+                status, request.form, one=request.name is not None, colours=request.colours, width=request.width
+            )
 
         router.on(Status, self._status)
         router.on(StatusText, as_text)
@@ -156,7 +158,7 @@ class View:
             verb = "stop" if record.open_run or record.sweep else "start"
             row.needs.append(f"cannot {verb}: {agent.trouble}" + ("" if record.at_rest else "; trying again"))
         elif record.start and not record.open_run and (left := transitions.wait_left(record.start, now)) > 0:
-            row.notes.append(f"comes back in {span(left)}")
+            row.notes += [f"comes back in {span(left)}"] if self._store.writable else []
         if row.outdated:
             row.notes.append(f"its launch is out of date; `remuster restart {name}` applies the edit")
         if not agent.wanted:
