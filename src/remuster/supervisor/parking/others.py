@@ -25,6 +25,9 @@ class Reach(Protocol):
     def agents(self) -> dict[str, list[str]]:
         """Each other machine that has agents, and their names."""
 
+    def onlookers(self) -> list[str]:
+        """The other machines that are there and have no agents. Such a one may be running the park."""
+
     def host_of(self, name: str) -> str | None: ...
 
     async def ask_each(self, requests: dict[str, Request[R]]) -> dict[str, R | Refusal]: ...
@@ -103,9 +106,10 @@ class Others:
         return self._outcomes(await self.ask(StopParked(park, leads)), "stop", leads=leads)
 
     async def call_off(self, *, with_leads: bool) -> list[Outcome]:
-        """On the machines that have a lead, or on the rest."""
+        """On the machines that have a lead or no agent at all, or on the rest."""
         leading = {self.host_of(name) for name in self.leads()}
         hosts = [host for host in self.agents() if (host in leading) is with_leads]
+        hosts += self.reach.onlookers() if self.reach and with_leads else []
         return self._outcomes(await self.ask(CallOff(), hosts), "call the park off for")
 
     def _outcomes(

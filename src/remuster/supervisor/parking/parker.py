@@ -134,7 +134,7 @@ class Parker:
         assert job is not None
         if job.stage is _Stage.ASK:
             await self._here.ask(job.park, job.wish.token)
-            job = self._keep(replace(job, stage=_Stage.WAIT))
+            job = self._keep(replace(await self._join(job), stage=_Stage.WAIT))
         if job.stage is _Stage.WAIT:
             job, roll = await self._wait(job)
             if not roll.clear:
@@ -147,13 +147,17 @@ class Parker:
             await self._stop(job)
         return await self._store.synced()
 
+    async def _join(self, job: _Job) -> _Job:
+        joined = await self._others.join(job.park, job.wish.token, job.joined)
+        return job if joined == job.joined else self._keep(replace(job, joined=joined))
+
     async def _wait(self, job: _Job) -> tuple[_Job, RollCall]:
         """The roll that decides is never a quick one."""
         timeout = PARK_WITHIN if job.wish.timeout is None else job.wish.timeout
         told: dict[str, str | None] | None = None
         while True:
-            if (joined := await self._others.join(job.park, job.wish.token, job.joined)) != job.joined:
-                job = self._keep(replace(job, joined=joined))
+            if processes.now().since(job.since) < timeout:  # The time may have run out while no supervisor ran.
+                job = await self._join(job)
             roll, late = await self._take_roll(True, job.park), processes.now().since(job.since) >= timeout
             if roll.clear or late:
                 roll = await self._take_roll(False, job.park)

@@ -97,7 +97,8 @@ class Reports:
 
         def is_there(name: str) -> bool:
             lead = self._roster.agents.get(name)
-            return lead is None or lead.found is not None or not lead.record.at_rest
+            # One that has moved to another machine has left its record here.
+            return lead is None or not lead.listed or lead.found is not None or not lead.record.at_rest
 
         specs = self._config.fleet.agents.values() if agent.spec.role is not Role.LEAD else ()
         names = [spec.name for spec in specs if spec.role is Role.LEAD and is_there(spec.name)] or [OPERATOR]
