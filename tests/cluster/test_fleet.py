@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from tests.rig.box import REMUSTER, SLEEP, alive, until
-from tests.rig.nats import at_once, drained, joined, machine, obedient, texts, up
+from tests.rig.box import REMUSTER, SLEEP, alive, sh, until
+from tests.rig.nats import at_once, drained, joined, machine, obedient, patiently, texts, up
 
 
 @pytest.fixture
@@ -18,6 +18,7 @@ def pair(boxes, nats):
             {"api": obedient(box, "one"), "web": obedient(box, "two.lan", env={"HIDDEN": "in-the-env"})},
             leaders={"boss": obedient(box, "one", tab="lead")},
             cluster={"url": nats.url, "ssh": {"two.lan": "me@two"}},
+            notify=[{"command": sh("cat >>alerts")}],
         )
     up(one, two)
     return one, two
@@ -166,9 +167,10 @@ def test_a_silent_machine_is_unknown_keeps_its_name_and_drops_a_command_that_tim
 
     two.kill(supervisor, signal.SIGSTOP)
     assert "two.lan, does not answer" in one.run("stop", "web", status=1).stderr
+    until(lambda: "two.lan has fallen silent" in one.read("alerts", 60), 60, lambda: one.read("alerts"))
     row = one.wait("web", state="unknown")
     assert (row["pid"], row["host"], row["report_age_s"] >= 15) == (None, "two.lan", True)
-    until(lambda: one.events("host-silent"))
+    one.run("reload")
     assert "two.lan last reported" in one.run("status").stdout
     audit = one.json("audit", status=None)
     assert (audit["unknown"], audit["sessions"][0]["agent"]) == (1, "web")
@@ -180,12 +182,13 @@ def test_a_silent_machine_is_unknown_keeps_its_name_and_drops_a_command_that_tim
     two.kill(supervisor, signal.SIGCONT)
     assert one.wait("web", state="running")["pid"] == web
     assert "its machine is two.lan" in one.run("why", "web").stdout
-    assert len(until(lambda: one.events("host-back"))) == len(one.events("host-silent")) == 1
+    assert len(patiently(lambda: one.events("host-back"), 1)) == len(one.events("host-silent")) == 1
+    assert two.events("host-silent") == []
 
     # An edit gives web to the other machine while it still runs here.
     text = one.file.read_text()
     one.write(one.file, text.replace('"host": "two.lan"', '"host": "one"'))
-    assert "last reported running on two.lan" in one.run("start", "web", status=1).stderr
+    assert "may still be running on two.lan" in one.run("start", "web", status=1).stderr
     one.write(one.file, text)
 
     two.run("stop", "web")
@@ -196,6 +199,27 @@ def test_a_silent_machine_is_unknown_keeps_its_name_and_drops_a_command_that_tim
     assert "another machine has the name" in two.run("up", status=1).stderr
     twin.run("down")
     two.run("up")
+
+
+def test_a_machine_gives_up_a_name_released_in_its_sleep_and_one_cut_off_doubles_no_agent(boxes, nats):
+    one, two, heir = (machine(boxes, host) for host in ("one", "two", "two"))
+    agents = {"boss": {"command": SLEEP, "host": "one"}, "web": {"command": SLEEP, "host": "two"}}
+    for box in (one, two, heir):
+        box.fleet(agents, cluster={"url": nats.url})
+    up(one, two)
+    two.kill(supervisor := two.supervisor(), signal.SIGSTOP)
+    one.run("hosts", "--release", "two")
+    heir.run("up")
+    two.kill(supervisor, signal.SIGCONT)
+    patiently(lambda: "another machine has the name two" in two.run("status").stdout, 0.5)
+    one.run("send", "web", "for the heir")
+    drained(one)
+    assert (texts(heir, "web"), texts(two, "web")) == (["for the heir"], [])
+
+    nats.kill()
+    one.run("down", "--release")
+    one.fleet(agents | {"web": agents["boss"]}, cluster={"url": nats.url})
+    assert "may still be running on two" in one.run("up", status=1).stderr
 
 
 def test_a_running_fleet_becomes_a_cluster_by_an_edit_and_loads_nats_only_then(boxes, nats):

@@ -1,9 +1,10 @@
 import json
 import threading
+import time
 
 from tests.rig import parking
-from tests.rig.box import REMUSTER, alive, until
-from tests.rig.nats import at_once, drained, joined, machine, texts, up
+from tests.rig.box import REMUSTER, SLEEP, alive, until
+from tests.rig.nats import at_once, drained, joined, machine, patiently, texts, up
 
 
 def crew(machines, cluster, **more):
@@ -30,7 +31,10 @@ def test_a_park_spans_machines_and_one_up_brings_the_lead_back_first(boxes, nats
     steps.reached("parked api")
     steps.reached("asked lead")
     assert "README" in one.run("report", "parked", "--for", "lead", "--next", "go on", status=1).stderr
+    again = parking.begin_park(laptop, "--down")
+    steps.reached("asked lead", 2)
     assert one.json("park", "--cancel")["ok"]
+    assert "it was cancelled" in again.communicate(timeout=30)[1]
     assert set(parking.reasons(two).values()) == {"no park is under way"}
     two.git(dirt.parent, "commit", "-qam", "Finish")
 
@@ -56,6 +60,28 @@ def test_a_park_spans_machines_and_one_up_brings_the_lead_back_first(boxes, nats
     assert laptop.json("roll")["began"] is None
 
 
+def test_a_park_that_ran_out_unattended_asks_nobody_later_and_a_lead_that_moved_is_still_told(boxes, nats):
+    one, two = machine(boxes, "one"), machine(boxes, "two")
+    idle, cluster = {"command": SLEEP, "dir": "api", "host": "one"}, {"url": nats.url}
+    for box in (one, two):
+        box.repo("api")
+    one.fleet({"api": idle}, leaders={"lead": idle | {"tab": "lead"}}, cluster=cluster)
+    one.run("start", "lead")
+    one.run("stop", "lead")
+    for box in (one, two):
+        box.fleet({"api": idle}, leaders={"lead": idle | {"tab": "lead", "host": "two"}}, cluster=cluster)
+    assert one.json("report", "blocked", "--for", "api", "a key")["sent_to"] == ["lead"]
+
+    parking.begin_park(one, "--timeout", "3s").kill()
+    over = time.monotonic() + 3
+    one.run("down", "--release")
+    two.run("up")
+    until(lambda: time.monotonic() > over)
+    one.run("up")
+    patiently(lambda: one.events("park-timeout"), 0.5)
+    assert two.events("park-began") == []
+
+
 def test_a_machine_that_reboots_while_parked_waits_for_the_lead_on_another(boxes, nats, namespaces):
     one, two = machine(boxes, "one"), machine(boxes, "two")
     steps = crew({"lead": one, "api": two}, {"url": nats.url})
@@ -65,8 +91,8 @@ def test_a_machine_that_reboots_while_parked_waits_for_the_lead_on_another(boxes
     two.cut_power()
     two.boot()
     two.spawn([REMUSTER, "supervise"])
-    until(lambda: len(two.events("cluster-joined")) == 2)
-    until(lambda: "waiting for the leads" in two.run("status").stdout)
+    patiently(lambda: len(two.events("cluster-joined")) == 2, 1)
+    patiently(lambda: "waiting for the leads" in two.run("status").stdout, 1)
     assert len(steps.log("started")) == 2
 
     assert one.json("up")["ok"]
@@ -95,15 +121,19 @@ def test_three_hosts_lose_and_double_nothing_through_a_cut_a_park_and_a_restart_
     pids = {name: row["pid"] for name, row in one.agents().items()}
     ways = ((one, "sink-three"), (two, "sink-three"), (three, "sink-one"))
     sent, enough = {(box.env["REMUSTER_HOST"], to): [] for box, to in ways}, threading.Event()
+    hurry = threading.Event()
 
     def chatter(box, to):
         mine = sent[box.env["REMUSTER_HOST"], to]
-        while not enough.wait(1):
+        while not enough.wait(0.3):
+            hurry.wait(6)
             mine.append(box.json("send", to, f"{box.env['REMUSTER_HOST']} {len(mine)}")["id"])
 
     def more_traffic():
         before = {way: len(ids) for way, ids in sent.items()}
+        hurry.set()
         until(lambda: all(len(ids) > before[way] + 1 for way, ids in sent.items()), 60)
+        hurry.clear()
 
     def upheaval():
         try:
@@ -120,6 +150,8 @@ def test_three_hosts_lose_and_double_nothing_through_a_cut_a_park_and_a_restart_
             pids["sink-three"] = three.revived("sink-three", pids["sink-three"])["pid"]
             three.run("send", "sink-three", "local")
             assert "local" in texts(three, "sink-three")
+            silent = patiently(lambda: three.events("host-silent"), 3)
+            assert [event["message"].partition(",")[0] for event in silent] == ["three is cut off from the cluster"]
             assert two.wait("web", state="unknown")["report_age_s"] >= 15
             three.run("task", "claim", "1", status=1)
             assert "three, does not answer" in parking.reasons(two)["web"]
@@ -134,6 +166,7 @@ def test_three_hosts_lose_and_double_nothing_through_a_cut_a_park_and_a_restart_
             more_traffic()
         finally:
             enough.set()
+            hurry.set()
 
     one.run("task", "add", "a job")
     at_once(upheaval, *(lambda way=way: chatter(*way) for way in ways))

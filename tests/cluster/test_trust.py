@@ -81,7 +81,7 @@ def test_without_the_extra_up_says_how_to_install_it(boxes):
     box.write("without/nats.py", "raise ModuleNotFoundError(name='nats')\n")
     box.spawn([REMUSTER, "supervise"], env={"PYTHONPATH": str(box.dir / "without")})
     until(lambda: list(box.home.glob(".local/state/remuster/fleets/*/supervised")))
-    assert "remuster[cluster]" in box.run("up", status=1).stderr
+    assert 'pipx install ".[cluster]"' in box.run("up", status=1).stderr
 
 
 def test_no_command_line_or_secret_crosses_and_a_stale_or_foreign_command_is_dropped(boxes, nats):
@@ -133,6 +133,13 @@ def test_no_command_line_or_secret_crosses_and_a_stale_or_foreign_command_is_dro
         late = await ask(caller=operator, request={"op": "stop", "names": ["web"]}, ticket=stale)
         assert late["error"]["code"] == "too-late"
         assert alive(pid)
+
+        async def from_a_later_release(message):
+            await message.respond(zlib.compress(b'{"ok": {"events": "in another shape"}}'))
+
+        await asyncio.to_thread(two.run, "down", "--release")
+        await tap.subscribe("remuster.shop.ask.two", cb=from_a_later_release)
+        assert "which release it runs" in (await asyncio.to_thread(one.run, "events", "web", status=1)).stderr
         await tap.close()
 
     asyncio.run(watch())

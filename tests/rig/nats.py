@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -103,6 +104,11 @@ def at_once(*calls):
         return [future.result() for future in [pool.submit(call) for call in calls]]
 
 
+def patiently(condition, every=2, what=None):
+    """As `until`, for a long wait in which each look costs a command."""
+    return until(lambda: condition() or time.sleep(every), 60, what or condition)
+
+
 def up(*machines):
     """Returns once each has every other's report."""
     at_once(*(lambda box=box: box.run("up") for box in machines))
@@ -116,13 +122,13 @@ def joined(box, count):
         here = sum(row["state"] in ("here", "reporting") for row in found["hosts"]) == count
         return here and not any("cut off" in problem for problem in found["problems"])
 
-    until(look, 60, lambda: box.run("hosts").stdout + box.log())
+    patiently(look, 0.5, lambda: box.run("hosts").stdout + box.log())
 
 
 def drained(box):
     """Every other machine has confirmed this one's mail."""
-    until(
-        lambda: not any(row["queued_mail"] for row in box.json("hosts")["hosts"]), 60, lambda: box.run("hosts").stdout
+    patiently(
+        lambda: not any(row["queued_mail"] for row in box.json("hosts")["hosts"]), 0.5, lambda: box.run("hosts").stdout
     )
 
 

@@ -23,7 +23,7 @@ _CREDENTIALS = re.compile(rb"BEGIN NATS USER JWT-+\s+ey\S+\s.*BEGIN USER NKEY SE
 
 
 async def connect(cluster: Cluster, token: str | None, on_close: Callable[[], Awaitable[None]]) -> Client:
-    """The first server that answers. The client never reconnects, so nothing that it was given is sent late."""
+    """The first server that answers. The client never reconnects, so that each new connection is checked anew."""
     login: dict[str, Any] = {"token": token}
     if cluster.credentials:
         _check_credentials(cluster.credentials)
@@ -72,6 +72,7 @@ async def _open(url: str, **options: Any) -> Client:
             max_reconnect_attempts=1,
             reconnect_time_wait=0,
             connect_timeout=int(_WITHIN),
+            flush_timeout=_WITHIN,  # Or a publish into a full buffer waits for ever, before its own timeout begins.
             **options,
         )
     except BaseException as error:

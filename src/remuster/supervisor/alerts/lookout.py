@@ -39,7 +39,7 @@ class Lookout:
         self._woken.fire()
 
     def on_event(self, event: Event) -> None:
-        if event.kind == "park-clear":
+        if event.kind in ("park-clear", "host-silent"):
             self._outbox.add(event)
         elif event.agent:
             self._written[event.agent][event.kind] = event

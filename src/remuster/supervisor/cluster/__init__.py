@@ -102,7 +102,7 @@ def wire(parts: Parts, bus: Bus, parking: Parking, *, running: bool) -> None:
     link.visits.append(peers.catch_up)
     peers.released.append(courier.give_up_on)
     parts.launcher.before.append(membership.before_launch)
-    parts.scans.append(Vigil(link, peers, parts.journal).scan)
+    parts.scans.append(Vigil(store, roster, link, peers, parts.journal).scan)
     parts.farewells.append(membership.farewell)
     for listeners in (roster.listeners, bus.mail.listeners, parts.journal.listeners):
         listeners.append(reporter.note_change)

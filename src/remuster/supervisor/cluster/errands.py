@@ -54,6 +54,15 @@ async def _next(replies: asyncio.Queue[bytes], within: float) -> Answer | None:
     return msgspec.json.decode(zlib.decompress(data), type=Answer) if data else None
 
 
+def _result(host: str, request: Request[R], data: Raw) -> R:
+    try:
+        result: R = msgspec.json.decode(data, type=result_type(type(request)))
+    except msgspec.MsgspecError as error:
+        why = f"the answer of {host} cannot be understood ({error}); `remuster hosts` shows which release it runs"
+        raise Refusal("not-confirmed", why) from None
+    return result
+
+
 async def ticket_from(hub: "Hub", host: str, within: float) -> Ticket | None:
     async with hub.inbox() as (inbox, replies):
         await hub.tell(hub.subject("ask", host), _encode(Errand()), inbox)
@@ -80,8 +89,7 @@ class Asker:
                 if answer.error:
                     raise Refusal(answer.error.code, answer.error.message)
                 if answer.ok:
-                    result: R = msgspec.json.decode(answer.ok, type=result_type(type(request)))
-                    return result
+                    return _result(host, request, answer.ok)
                 if answer.item and tell:
                     tell(msgspec.json.decode(answer.item, type=Progress))
         if request.looks:

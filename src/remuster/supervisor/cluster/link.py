@@ -6,7 +6,6 @@ import functools
 import importlib
 import logging
 import os
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING
 
@@ -49,7 +48,6 @@ class Link:
         self._token: str | None = None
         self._settings = (config.fleet.name, config.fleet.cluster)
         self._visiting = False
-        self._joined_at = 0.0
         self.hub: Hub | None = None
         self.trouble: Refusal | None = None
         self.arrivals: list[Step] = []
@@ -60,10 +58,6 @@ class Link:
     @property
     def host(self) -> str:
         return self._config.host or ""
-
-    @property
-    def connected_for(self) -> float:
-        return time.monotonic() - self._joined_at if self.hub else 0.0
 
     @functools.cached_property
     def machine(self) -> str:
@@ -114,7 +108,7 @@ class Link:
                 await hub.close()
                 return
             self._journal.add("cluster-joined", None, f"this machine joined the cluster as {self.host}")
-            self.hub, self.trouble, self._joined_at = hub, None, time.monotonic()
+            self.hub, self.trouble = hub, None
             spawn(self._stay(hub))
 
     async def settled(self) -> None:
@@ -148,7 +142,7 @@ class Link:
             for module in ("remuster.cluster.hub", *(["nkeys"] if fleet.cluster.credentials else [])):
                 await asyncio.to_thread(importlib.import_module, module)
         except ModuleNotFoundError as error:
-            advice = "install it with `pip install 'remuster[cluster]'`"
+            advice = 'in your clone of remuster, run `pipx install ".[cluster]" --force`'
             raise Refusal("missing-extra", f"a cluster needs the module {error.name}; {advice}") from None
         from remuster.cluster.hub import Hub
 

@@ -49,18 +49,28 @@ class Membership:
     async def claim(self, hub: "Hub") -> None:
         mine = Claim(self._link.host, self._link.machine)
         key, another = _key(mine.host), "give this one another name with REMUSTER_HOST"
+        taken = Refusal(
+            NAME_TAKEN,
+            f"another machine has the name {mine.host}. Take that one down, or {another}; if it is gone for good, "
+            f"`remuster hosts --release {mine.host}`",
+        )
+        # A copy of this state folder, as on a cloned disk, has the same claim.
+        if await ticket_from(hub, mine.host, _TWIN_WITHIN):
+            raise taken
         while (entry := await hub.shared.get(key)) is None:
             await hub.shared.swap(key, None, msgspec.json.encode(mine))
         holder = msgspec.json.decode(entry.value, type=Claim)
         if holder.host != mine.host:
             raise Refusal(NAME_TAKEN, f"the names {mine.host} and {holder.host} give the same message ids; {another}")
-        # A copy of this state folder, as on a cloned disk, has the same claim.
-        if holder != mine or await ticket_from(hub, mine.host, _TWIN_WITHIN):
-            raise Refusal(
-                NAME_TAKEN,
-                f"another machine has the name {mine.host}. Take that one down, or {another}; if it is gone for good, "
-                f"`remuster hosts --release {mine.host}`",
-            )
+        if holder != mine:
+            raise taken
+
+        def claim_anew(subject: str, data: bytes, reply_to: str) -> None:
+            """The name was released while this machine slept, and its connection has outlived that."""
+            if not self._reporter.down:
+                hub.closed.set()
+
+        await hub.listen(hub.shared.subjects + key, claim_anew)
 
     async def up(self, inner: Handler[Up], call: Call, request: Up) -> Outcomes:
         caller, host = await call.caller(), self._link.host
@@ -96,9 +106,9 @@ class Membership:
         await self._link.settled()
         if (trouble := self._link.trouble) and trouble.code == NAME_TAKEN:
             raise trouble
-        for host in self._peers.heard:
-            if (row := self._peers.row(host, agent.name)) and row.pid is not None:
-                raise Refusal("other-host", f"it was last reported running on {host}; stop it there first")
+        if host := self._peers.may_run_on(agent.name):
+            advice = f"stop it there first, or if that machine is gone for good, `remuster hosts --release {host}`"
+            raise Refusal("other-host", f"it may still be running on {host}; {advice}")
 
     async def down(self, inner: Handler[Down], call: Call, request: Down) -> Outcomes:
         await self._link.settled()

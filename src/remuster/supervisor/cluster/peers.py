@@ -11,7 +11,7 @@ from msgspec import Struct
 from remuster.api.cluster import Report
 from remuster.api.looking import AgentStatus
 from remuster.core.cluster import SILENT_AFTER, subject_token
-from remuster.core.words import Role
+from remuster.core.words import Role, State
 from remuster.store.writer import Store
 from remuster.supervisor.config import Config
 from remuster.supervisor.roster import Roster
@@ -127,6 +127,15 @@ class Peers:
     def row(self, host: str, name: str) -> AgentStatus | None:
         heard = self.heard.get(host)
         return next((row for row in heard.report.agents if row.name == name), None) if heard else None
+
+    def may_run_on(self, name: str) -> str | None:
+        """Another machine that has this agent, unless its last report is at hand and shows it at rest."""
+        for host, names in self._names.items():
+            if name in names and host != self._config.host:
+                row = self.row(host, name)
+                if row is None or row.pid is not None or row.state in (State.STARTING, State.REVIVING, State.UNKNOWN):
+                    return host
+        return None
 
     def is_lead(self, name: str) -> bool:
         spec = self._config.fleet.agents.get(name)
