@@ -53,6 +53,10 @@ def settle(rig, operator):
     except AssertionError:
         states = {row["name"]: (row["state"], row["unread"], row["needs"]) for row in rows}
         rig.violations.append(f"the fleet did not settle once the faults had stopped: {states}")
+        for name in (row["name"] for row in rows if row["state"] != "running"):
+            print(
+                rig.remuster("why", name).stdout, rig.remuster("events", name, "--limit", "15").stdout, file=sys.stderr
+            )
 
 
 def drill(rig, count, seed):
@@ -68,7 +72,8 @@ def drill(rig, count, seed):
         settle(rig, operator)
         entries = ledger(rig.ledger)
         rig.note_runs()
-        for check in (checks.holders, checks.claims, checks.mail):
+        # An agent that is down has not read its mail, which says nothing about the mail.
+        for check in (checks.holders, checks.claims, *(() if rig.violations else (checks.mail,))):
             check(rig, entries)
         checks.budgets(rig)
         checks.bystanders(rig)

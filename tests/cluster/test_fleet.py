@@ -65,6 +65,7 @@ def test_each_machine_runs_its_own_agents_and_commands_all_by_the_roles(pair, bo
 
     two.run("run", "--name", "job", "--", *SLEEP)
     until(lambda: one.agents().get("job", {}).get("state") == "running")
+    assert "on two.lan" in one.run("run", "--name", "job", "--", *SLEEP, status=1).stderr
     one.run("stop", "job")
     one.run("rm", "job")
     assert "job" not in one.agents()

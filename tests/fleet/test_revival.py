@@ -195,3 +195,18 @@ def test_orphans_are_found_after_the_supervisor_the_keeper_and_the_agent_were_al
     box.run("reload")
     box.revived("api", agent.pid)
     assert (alive(child), alive(theirs)) == (False, True)
+
+
+def test_a_start_that_fails_takes_away_neither_a_revival_nor_itself_while_tmux_hangs(box):
+    program = box.program("worker", "exec sleep 100000")
+    box.fleet({"api": ["worker"], "web": SLEEP})
+    box.run("start", "api")
+    pid, server = box.agent("api")["pid"], int(box.tmux("display", "-p", "#{pid}"))
+    program.rename(program.with_name("aside"))
+    box.kill(pid)
+    box.wait("api", state="reviving")
+    box.kill(server, signal.SIGSTOP)
+    assert box.run("start", "api", "web", status=1).stderr.count("remuster keeps trying") == 2
+    box.kill(server, signal.SIGCONT)
+    program.with_name("aside").rename(program)
+    assert [box.wait(name, state="running")["revives"]["used"] for name in ("api", "web")] == [0, 0]

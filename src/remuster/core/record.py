@@ -33,6 +33,7 @@ class Start(Struct, frozen=True, omit_defaults=True):
     delay: float = 0.0
     fresh: bool = False
     opening: str | None = None
+    standing: bool = False  # It was asked for while another wish stood, and a failure leaves it standing too.
     account: str | None = None
     origin: str | None = None
 

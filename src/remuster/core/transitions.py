@@ -11,6 +11,8 @@ from remuster.core.process import Proc
 from remuster.core.record import Exit, FailedMove, Reason, Record, Run, Start
 from remuster.core.words import Cause, State
 
+_PASSING = frozenset({"tmux", "keeper", "cannot-write", "unknown"})
+
 
 class Presence(Enum):
     ALIVE = auto()
@@ -71,8 +73,20 @@ def ask_start(record: Record, start: Start) -> Record:
             fresh=start.fresh or waiting.fresh,
             opening=start.opening or (None if start.fresh else waiting.opening),
             account=start.account or waiting.account,
+            standing=waiting.standing or waiting.reason is not Reason.ASKED,
         )
     return replace(record, start=start, gave_up=False, hold=None, revives=() if record.gave_up else record.revives)
+
+
+def outlasts(start: Start, failure: str) -> bool:
+    """Whether the wish stands after a launch has failed with this code.
+
+    Someone is waiting for a plain start and can mend what it names, so that one is dropped, unless the fault is the
+    machine's and may pass. Any other wish stands, and spends nothing.
+    """
+    if failure == "no-command":
+        return False
+    return start.reason is not Reason.ASKED or start.standing or failure in _PASSING
 
 
 def ask_stop(record: Record, reason: Reason = Reason.ASKED) -> Record:

@@ -98,6 +98,7 @@ class Cli(Harness):
     uses_hooks = False
     reads_title = False
     reports_version = False
+    waits_for_tools = False
     leaves_record_on_hangup = False
 
     def default_dir(self) -> str:

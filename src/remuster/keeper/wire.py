@@ -18,9 +18,11 @@ _LONGEST_ADDRESS = 100
 
 class _Rules:
     strict = False
-    object_hook = object_pairs_hook = None
     parse_float = parse_constant = float
     parse_int = int
+
+    def __getattr__(self, hook: str) -> None:
+        """The scanner asks for each of its hooks, and a new Python may have one more."""
 
 
 _scan = _json.make_scanner(_Rules())  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ from remuster.core.errors import Refusal
 from remuster.core.fleet import PLAIN
 from remuster.core.process import PaneRef, Proc
 from remuster.core.reading import Remains
-from remuster.core.record import Conversation, Exit, Reason, Run
+from remuster.core.record import Conversation, Exit, Run
 from remuster.harnesses.base import Live
 from remuster.store import records
 from remuster.store.writer import Store
@@ -141,7 +141,7 @@ class Judge:
         if self._store.writable:
             await self._stopper.dismiss(run)
             spawn(self._clear(run))
-        retry = errno is None or (run.start is not None and run.start.reason is not Reason.ASKED)
+        retry = errno is None or (run.start is not None and transitions.outlasts(run.start, "missing-program"))
         self._roster.update(agent, transitions.never_ran(agent.record, retry=retry))
         records.forget_run(self._store, run)
         self._observer.forget(run)

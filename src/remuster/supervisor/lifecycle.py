@@ -97,7 +97,8 @@ class Lifecycle:
             return await self._confirm_run(agent, run, result)
         if agent.found:
             return Outcome(agent.name, True, "unchanged", f"{agent.name} is in its tab", agent.found.proc.pid)
-        return failed(agent, "start", agent.trouble or "it was stopped meanwhile")
+        goes_on = f". remuster keeps trying, until `remuster stop {agent.name}`" if agent.record.start else ""
+        return failed(agent, "start", f"{agent.trouble or 'it was stopped meanwhile'}{goes_on}".replace("?.", "?"))
 
     async def _confirm_run(self, agent: Agent, run: Run, result: str) -> Outcome:
         name = agent.name

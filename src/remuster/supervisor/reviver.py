@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from remuster.core import transitions
 from remuster.core.errors import Refusal
-from remuster.core.record import Reason
 from remuster.core.transitions import Step
 from remuster.supervisor.journal import Journal
 from remuster.supervisor.observer import Observer
@@ -76,9 +75,12 @@ class Reviver:
             log.exception("cannot %s %s", step.name.lower(), agent.name)
             trouble = Refusal("internal", f"remuster failed with {type(error).__name__}; see supervisor.log")
 
-        # Someone is waiting for a plain start and gets the refusal. Any other wish stands, and spends nothing.
-        hopeless = start is not None and (start.reason is Reason.ASKED or trouble.code == "no-command")
-        if step is Step.LAUNCH and hopeless and agent.record.start == start:
+        if (
+            step is Step.LAUNCH
+            and start
+            and agent.record.start == start
+            and not transitions.outlasts(start, trouble.code)
+        ):
             self._roster.update(agent, replace(agent.record, start=None))
         if trouble.code != "retry" or tries >= _QUIET_TRIES:
             if agent.trouble is None or agent.trouble.message != trouble.message:

@@ -67,6 +67,7 @@ class Roster:
         self.agents: dict[str, Agent] = {}
         self.listeners: list[Callable[[Agent], None]] = []
         self.changed = Pulse()
+        self.elsewhere: Callable[[str], str | None] | None = None  # In a cluster: the machine that has a name.
         self._match_file(records.all_records(store.db))
         config.listeners.append(self._match_file)
 

@@ -1,5 +1,6 @@
 """Scripts at stable paths in the state folder. Live agents call them, so they outlast a reinstall of the package."""
 
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -24,12 +25,14 @@ def remuster_program(*arguments: str) -> tuple[str, ...]:
 
 def write_all(home: Home) -> None:
     state = f"export {STATE_VARIABLE}={shlex.quote(str(home.path.parent.parent))}\n"
+    # A keeper has its tmux server's environment, which need not say what this machine is called.
+    host = f"export REMUSTER_HOST={shlex.quote(os.environ.get('REMUSTER_HOST', ''))}\n"
     start = remuster_program("-f", home.file, "supervise", "--detach")
     ensure = remuster_program("-f", home.file, "mcp", "--connect-only")
     scripts = {
         home.bin / "remuster": f'{state}exec {shlex.join(remuster_program())} "$@"',
-        home.libexec / "start-supervisor": f"{state}exec {shlex.join(start)}",
-        home.libexec / "ensure-supervisor": f"{state}exec {shlex.join(ensure)}",
+        home.libexec / "start-supervisor": f"{state}{host}exec {shlex.join(start)}",
+        home.libexec / "ensure-supervisor": f"{state}{host}exec {shlex.join(ensure)}",
         home.libexec / "hook": f'exec {shlex.join(light_program("hook", str(home.path)))} "$@"',
         home.libexec / "relay": f'exec {shlex.join(light_program("relay", str(home.path)))} "$@"',
     }

@@ -53,6 +53,7 @@ class Claude(Cli):
     bell = ClaudeBell()
     uses_hooks = True
     reports_version = True
+    waits_for_tools = True
 
     def launch(self, order: Order) -> Launch:
         return launching.launch(order, self.program_index(order.command))

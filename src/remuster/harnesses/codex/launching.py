@@ -17,9 +17,9 @@ SWITCHES = frozenset(
 LISTS = frozenset({"-i", "--image"})
 CHOOSE_CONVERSATION = frozenset({"--last", "--all", "--include-non-interactive"})
 _OTHER_COMMANDS = frozenset({"exec", "e", "review", "agents", "app-server", "mcp", "login", "queue", "sandbox"})
-# Required, or the first prompt may go out before the tools are there. The limit lets the longest message through whole.
+# The limit lets the longest message through whole.
 _SERVER = (
-    'required=true, default_tools_approval_mode="approve", startup_timeout_sec=60, tool_timeout_sec=300, '
+    'default_tools_approval_mode="approve", startup_timeout_sec=60, tool_timeout_sec=300, '
     "tools={receive={output_token_limit=30000}}"
 )
 _OURS = (

@@ -28,6 +28,7 @@ def wire(parts: Parts) -> Bus:
     tools = Tools(parts.router, parts.callers, parts.config.refresh)
     for duty in (Desk(mail), listeners, waker, board, tools):
         duty.serve(parts.router)
+    parts.launcher.before.append(tools.get_ready)
     parts.hooks.listeners.append(tools.note_call)
     parts.view.annotators.append(listeners.annotate)
     parts.tasks.extend([waker.run, mail.prune_for_ever])

@@ -5,10 +5,12 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from remuster import harnesses
 from remuster.api.base import Request
 from remuster.api.bus import ServeMcp
 from remuster.api.keeper import Hook
 from remuster.core.errors import Refusal
+from remuster.core.fleet import PLAIN
 from remuster.core.roles import Caller
 from remuster.core.words import Role
 from remuster.supervisor.callers import Callers
@@ -47,6 +49,11 @@ class _ToolCall(Call):
         return await self._router.answer(self, request)
 
 
+async def _load_sdk() -> None:
+    """It takes a second, and more memory than all the rest of the supervisor, so that waits until it is wanted."""
+    await asyncio.to_thread(importlib.import_module, "remuster.mcp.server")
+
+
 class Tools:
     def __init__(self, router: Router, callers: Callers, before: Callable[[], None]) -> None:
         self._router = router
@@ -55,6 +62,11 @@ class Tools:
 
     def serve(self, router: Router) -> None:
         router.on(ServeMcp, self._serve)
+
+    async def get_ready(self, agent: Agent) -> None:
+        """Before a launch. Codex sends its first prompt without the tools of a server that is slow to answer."""
+        if agent.spec.harness != PLAIN and not harnesses.cli(agent.spec.harness).waits_for_tools:
+            await _load_sdk()
 
     def note_call(self, agent: Agent, hook: Hook) -> None:
         if hook.event == "PreToolUse":
@@ -74,8 +86,7 @@ class Tools:
             raise Refusal("bad-request", "cannot serve MCP on anything but the supervisor's socket")
         connection = call
         await connection.caller()
-        # The SDK takes a second and most of the supervisor's memory to load, so that waits until it is first wanted.
-        await asyncio.to_thread(importlib.import_module, "remuster.mcp.server")
+        await _load_sdk()
         from remuster.mcp.server import serve
 
         def asker(meta: Mapping[str, Any]) -> _ToolCall:

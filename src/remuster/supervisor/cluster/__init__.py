@@ -110,9 +110,10 @@ def wire(parts: Parts, bus: Bus, parking: Parking, *, running: bool) -> None:
     def follow_file() -> None:
         if config.host and not bus.mail.abroad:
             bus.mail.abroad, parking.others.reach = courier, surveys
+            roster.elsewhere = peers.host_of
             bus.board.keep_in(tasks.reloaded())
         elif bus.mail.abroad and not config.host:
-            bus.mail.abroad = parking.others.reach = None
+            bus.mail.abroad = parking.others.reach = roster.elsewhere = None
             bus.board.keep_in(LocalTasks(store))
 
     follow_file()

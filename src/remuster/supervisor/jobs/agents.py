@@ -69,6 +69,8 @@ class Jobs:
             return "the fleet file has an agent of that name"
         if twin := next((other for other in self._roster.agents if other.casefold() == folded), None):
             return f"there is an agent of that name already, which `remuster rm {twin}` removes"
+        if self._roster.elsewhere and (host := self._roster.elsewhere(name)):
+            return f"there is an agent of that name on {host}"
         if any(folded == lead.spec.tab.casefold() for lead in self._roster.leads()):
             return "that is a lead's tab"
         if fleet.lead_prefix and folded.startswith(fleet.lead_prefix.casefold()):
@@ -79,7 +81,7 @@ class Jobs:
         name = request.name
         if name is None:
             stem = name_for(request.worktree or request.command[0])[:56]
-            numbered = (f"{stem}-{number}" for number in range(2, len(self._roster.agents) + 9))
+            numbered = (f"{stem}-{number}" for number in range(2, 10_000))
             name = next((one for one in itertools.chain([stem], numbered) if not self._objection(one)), stem)
         if not re.fullmatch(NAME_PATTERN, name):
             raise Refusal("usage", f"cannot name an agent {name!r}: {NAME_RULE}")
