@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from benchmarks import bus, cluster, footprint, peers, sessions
-from remuster.system import limits
+from remuster.system import capacity
 
 PARTS = {
     "peers": peers.peers,
@@ -24,7 +24,7 @@ options = parser.parse_args()
 if unknown := set(options.parts) - set(PARTS):
     parser.error(f"there is no part {unknown.pop()}")
 
-limits.raise_file_limit()
+capacity.raise_file_limit()
 processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
 tmux = subprocess.run(["tmux", "-V"], capture_output=True, text=True).stdout.strip()
 print(

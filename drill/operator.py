@@ -45,7 +45,7 @@ class Operator(threading.Thread):
         return self.ask("restart", self.random.choice(NAMES)).get("ok")
 
     def back_to_work(self):
-        while (began := self.ask("roll").get("began", "unknown")) is not None:
+        while (began := self.ask("roll").get("began_at", "unknown")) is not None:
             self.ask("park", "--cancel")
             time.sleep(0.2 if began == "unknown" else 0)
 

@@ -147,7 +147,7 @@ def test_a_crash_is_reopened_once_under_its_name_and_account_and_no_secret_meets
 
     end(box, "term", process.pid, None, None)
     story = box.json("why", conversation)
-    assert [(run["started"], run["status"]) for run in story["runs"]] == [
+    assert [(run["reason"], run["status"]) for run in story["runs"]] == [
         ("by hand", "crashed"),
         ("resumed", "ended-cleanly"),
     ]
@@ -177,7 +177,7 @@ def test_a_live_session_is_adopted_where_it_is_and_revived_under_a_keeper(box, c
     assert [rows(box)[conversation][key] for key in ("agent", "tmux", "pid")] == ["api", "mine", pid]
     box.kill(pid)
     assert box.revived("api", pid, conversation=conversation)["last_exit"]["cause"] == "crashed"
-    assert [run["started"] for run in box.json("why", conversation)["runs"]] == ["adopted", "revival"]
+    assert [run["reason"] for run in box.json("why", conversation)["runs"]] == ["adopted", "revival"]
 
     box.run("stop", "api")
     assert "it was api's" in box.run("adopt", conversation, "--as", "web").stdout
@@ -233,7 +233,7 @@ def test_codex_is_listed_watched_and_reopened(box, codex):
     until(lambda: "mock reply" in box.screen("cx", "mine").rpartition("recall it")[2])
     box.type("cx", "/exit", "mine")
     settles(box, {row["id"]: "exited"})
-    assert [(run["started"], run["status"]) for run in box.json("why", row["id"])["runs"]] == [
+    assert [(run["reason"], run["status"]) for run in box.json("why", row["id"])["runs"]] == [
         ("by hand", "crashed"),
         ("resumed", "exited"),
     ]

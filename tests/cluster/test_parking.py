@@ -57,7 +57,7 @@ def test_a_park_spans_machines_and_one_up_brings_the_lead_back_first(boxes, nats
 
     assert one.json("cycle")["ok"]
     assert steps.log("started")[4:] == ["started lead", "started api"]
-    assert laptop.json("roll")["began"] is None
+    assert laptop.json("roll")["began_at"] is None
 
 
 def test_a_park_that_ran_out_unattended_asks_nobody_later_and_a_lead_that_moved_is_still_told(boxes, nats):

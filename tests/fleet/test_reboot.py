@@ -52,7 +52,7 @@ def test_after_a_power_cut_the_wanted_agents_come_back_in_turn_with_their_enviro
         *("ed", "/new/agent", str(new), str(new))
     ]
     assert not [path for path in box.home.rglob("*") if path.is_file() and b"made-up-secret" in path.read_bytes()]
-    assert [run["started"] for run in box.json("why", "a")["runs"]] == ["asked", "reboot"]
+    assert [run["reason"] for run in box.json("why", "a")["runs"]] == ["asked", "reboot"]
 
     reboot(box)
     brought_back(box, "a", "once")

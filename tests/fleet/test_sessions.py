@@ -165,7 +165,7 @@ def test_why_tells_each_run_its_ending_and_the_decision_with_or_without_a_superv
     box.kill(pid, 15)
     until(lambda: box.json("why", "api")["status"] == "gave-up")
     runs = box.json("why", "api")["runs"]
-    assert [(run["started"], run["status"], run["decision"]) for run in runs] == [
+    assert [(run["reason"], run["status"], run["decision"]) for run in runs] == [
         ("asked", "crashed", "revive 1 of 1, at once"),
         ("revival", "killed", "gave up: 1 of 1 revives used in 1h"),
     ]

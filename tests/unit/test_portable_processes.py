@@ -14,7 +14,7 @@ from remuster import harnesses
 from remuster.core.clock import Stamp
 from remuster.core.record import Run
 from remuster.keeper import runfile, wire
-from remuster.system import hosts, keepers, processes
+from remuster.system import hosting_panes, keepers, processes
 from remuster.system.home import Home, Owner
 from remuster.system.processes import portable
 from remuster.system.service import Launchd
@@ -66,7 +66,7 @@ def test_the_keepers_json_is_ordinary_json():
 
 
 def test_a_listening_socket_is_found_without_proc(monkeypatch):
-    monkeypatch.setattr(hosts, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(hosting_panes, "sys", SimpleNamespace(platform="darwin"))
     listen = "import socket, sys; s = socket.socket(socket.AF_UNIX); s.bind('near'); s.listen(); print(); input()"
     pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
     with (
@@ -75,9 +75,9 @@ def test_a_listening_socket_is_found_without_proc(monkeypatch):
     ):
         server.stdout.readline()
         proc = processes.identify(server.pid)
-        assert hosts.server_socket(proc) == os.path.join(os.path.realpath(folder), "near")
+        assert hosting_panes.server_socket(proc) == os.path.join(os.path.realpath(folder), "near")
         server.communicate(b"\n")
-        assert hosts.server_socket(proc) is None
+        assert hosting_panes.server_socket(proc) is None
 
 
 def test_without_start_ticks_a_live_process_record_is_told_from_a_reused_pids_by_its_time(as_on_macos, child, tmp_path):

@@ -59,11 +59,11 @@ class Adopt(Request[Outcomes], frozen=True, tag="adopt"):
 
 
 class RunStory(Struct, frozen=True, kw_only=True):
-    """One process's life. `status` is `running` or a cause, and `started` says why it began."""
+    """One process's life. `status` is `running` or a cause, and `reason` says why it began."""
 
-    began: str | None
-    ended: str | None
-    started: str
+    began_at: str | None
+    ended_at: str | None
+    reason: str
     agent: str | None
     pid: int | None
     tmux: str | None

@@ -29,12 +29,12 @@ class Block(Struct, frozen=True):
 
 
 class RollCall(Struct, frozen=True):
-    """`began` is None when no park is under way."""
+    """`began_at` is None when no park is under way."""
 
     clear: bool
     agents: list[RollEntry]
     blocked: list[Block]
-    began: str | None
+    began_at: str | None
 
 
 class Roll(Request[RollCall], frozen=True, tag="roll"):

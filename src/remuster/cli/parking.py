@@ -24,7 +24,7 @@ def _print_roll(roll: RollCall) -> None:
         ]
         for entry in roll.agents
     ]
-    if rows and roll.began:
+    if rows and roll.began_at:
         output.table(("NAME", "VERDICT", "AT", "DETAIL"), rows)
     for block in roll.blocked:
         output.say(f"! {block.name} is blocked: {block.text}", "red")
@@ -82,11 +82,11 @@ def roll(as_json: bool) -> None:
         return
     _print_roll(result)
     parked = sum(entry.verdict == "parked" for entry in result.agents)
-    if result.began is None:
+    if result.began_at is None:
         output.say("no park is under way; `remuster park` begins one")
     else:
         verdict = "the roll is clear" if result.clear else "the roll is not clear"
-        output.say(f"{parked} of {len(result.agents)} parked since {result.began[:19].replace('T', ' ')}: {verdict}")
+        output.say(f"{parked} of {len(result.agents)} parked since {result.began_at[:19].replace('T', ' ')}: {verdict}")
 
 
 @command("cycle", "cycle --fresh")

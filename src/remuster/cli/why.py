@@ -24,14 +24,14 @@ _BEGINNINGS = {
 
 
 def _tell(run: RunStory, story: Story) -> None:
-    when = run.began[:19].replace("T", " ") if run.began else "at an unknown time"
-    facts = [_BEGINNINGS.get(run.started, run.started)]
+    when = run.began_at[:19].replace("T", " ") if run.began_at else "at an unknown time"
+    facts = [_BEGINNINGS.get(run.reason, run.reason)]
     facts += [f"as {run.agent}"] if run.agent and story.kind == "conversation" else []
     facts += [f"pid {run.pid}"] if run.pid else []
     facts += [f"in {run.conversations[-1][:8]}"] if run.conversations and story.kind == "agent" else []
     facts += [f"tmux {run.tmux}"] if run.tmux and story.kind == "conversation" else []
     output.say(f"{when:<19}  {one_line(', '.join(facts))}")
-    began, ended = epoch_of(run.began), epoch_of(run.ended)
+    began, ended = epoch_of(run.began_at), epoch_of(run.ended_at)
     lasted = f" after {span(ended - began)}" if began and ended else ""
     output.say(f"  {run.status}{lasted}: {run.evidence}", COLOURS.get(run.status))
     if run.decision:

@@ -14,7 +14,7 @@ from remuster.core import environment
 from remuster.core.errors import Refusal
 from remuster.core.process import Proc
 from remuster.keeper.wire import Connection
-from remuster.system import files, hosts, processes, shims
+from remuster.system import files, hosting_panes, processes, shims
 from remuster.system.home import STATE_VARIABLE, Home
 
 _START_WITHIN = 60.0
@@ -45,7 +45,7 @@ def find(home: Home, timeout: float | None) -> Connection | None:
 
 def keeper_above(home: Home | None = None) -> Proc | None:
     """The keeper that this process runs under, of this fleet or of any."""
-    return hosts.keeper_above(os.getpid(), str(home.path) if home else None)
+    return hosting_panes.keeper_above(os.getpid(), str(home.path) if home else None)
 
 
 def _spawn(home: Home) -> None:

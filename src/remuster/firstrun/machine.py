@@ -15,7 +15,7 @@ from remuster.core.text import counted
 from remuster.firstrun import stored
 from remuster.firstrun.findings import Finding
 from remuster.store import database
-from remuster.system import limits, programs, service
+from remuster.system import capacity, programs, service
 from remuster.system.home import Home
 
 _OLDEST = {"tmux": (3, 2), "git": (2, 31)}
@@ -40,8 +40,8 @@ def program(name: str, flag: str, *, needed: bool) -> Finding:
 
 
 def file_limits(agents: int) -> Finding:
-    limits.raise_file_limit()  # As the supervisor does, for the server that it starts.
-    room, advice = limits.room_for_panes(None, 0)
+    capacity.raise_file_limit()  # As the supervisor does, for the server that it starts.
+    room, advice = capacity.room_for_panes(None, 0)
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     message = f"{files} open files allowed; there is room for {counted(max(0, room), 'pane')}"
     if room < max(agents, 1):

@@ -20,7 +20,7 @@ from remuster.firstrun.starter import Keys
 from remuster.fleetfile.agents import name_for
 from remuster.harnesses.base import Cli
 from remuster.supervisor.jobs.strangers import Stranger, strangers
-from remuster.system import hosts, processes, programs
+from remuster.system import hosting_panes, processes, programs
 from remuster.system.home import known_homes
 from remuster.system.tmux import socket_path
 
@@ -52,11 +52,11 @@ def _supervised() -> list[Proc]:
     return procs
 
 
-def _place(one: Stranger, panes: hosts.Hosts, earlier: list[_Seen]) -> _Seen | str:
+def _place(one: Stranger, panes: hosting_panes.Hosts, earlier: list[_Seen]) -> _Seen | str:
     """The session in its pane, or why it is left out."""
     try:
         pane = panes.pane(one.proc)
-    except hosts.Unknown as error:
+    except hosting_panes.Unknown as error:
         return str(error)
     if pane is None:
         return "it is not in tmux"
@@ -87,7 +87,7 @@ def _socket(seen: list[_Seen], env: Mapping[str, str]) -> str:
 
 def from_running(file: str, env: Mapping[str, str]) -> tuple[Fleet, list[Adopt], list[str]]:
     """The fleet, the adoptions that are to follow, and notes."""
-    panes, notes = hosts.Hosts(environment.storable(env)), []
+    panes, notes = hosting_panes.Hosts(environment.storable(env)), []
     seen: list[_Seen] = []
     for other in strangers(_config_dirs(env), _supervised()):
         if isinstance(placed := _place(other, panes, seen), str):

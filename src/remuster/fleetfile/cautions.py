@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from remuster import harnesses
 from remuster.core.fleet import PLAIN, AgentSpec, Fleet
 from remuster.core.words import Role
-from remuster.system import courier, git, programs
+from remuster.system import delivery, git, programs
 
 
 def find_program(spec: AgentSpec, fleet_file: str, program: str, search_path: str | None) -> str | None:
@@ -55,7 +55,7 @@ def receiver_cautions(fleet: Fleet, env: Mapping[str, str]) -> list[str]:
     found = []
     for number, receiver in enumerate(fleet.notify, 1):
         if receiver.command is None:
-            found += [] if courier.has_apprise() else [f"notify entry {number}: {courier.NO_APPRISE}"]
+            found += [] if delivery.has_apprise() else [f"notify entry {number}: {delivery.NO_APPRISE}"]
         elif not programs.find(receiver.command[0], os.path.dirname(fleet.file), env.get("PATH")):
             found.append(f"notify entry {number}: the program {receiver.command[0]} is not installed or not on PATH")
     return found

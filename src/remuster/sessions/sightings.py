@@ -14,7 +14,7 @@ from remuster.core.process import Pane
 from remuster.core.reading import Session
 from remuster.core.words import Cause
 from remuster.sessions import shelf
-from remuster.system import hosts, processes
+from remuster.system import hosting_panes, processes
 from remuster.system.boots import Boot, Boots
 from remuster.system.home import state_root
 
@@ -104,7 +104,11 @@ def note(sessions: Sequence[Session]) -> list[Life]:
             life = life if life and life.is_process(session.proc) else None
             if session.alive is False:
                 yield _left_behind(session, life, boots)
-            elif session.alive and life is None and not (session.headless or hosts.keeper_above(session.proc.pid)):
+            elif (
+                session.alive
+                and life is None
+                and not (session.headless or hosting_panes.keeper_above(session.proc.pid))
+            ):
                 yield life_of(session)
 
     return change(decide)

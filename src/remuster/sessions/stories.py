@@ -13,9 +13,9 @@ def of_run(run: Run, *, alive: bool) -> RunStory:
     ended = run.exit
     standing = (RUNNING, "its process is alive") if alive else (Cause.UNKNOWN.value, "its process cannot be seen")
     return RunStory(
-        began=iso(run.began.wall),
-        ended=iso(ended.at) if ended else None,
-        started=fleets.started(run),
+        began_at=iso(run.began.wall),
+        ended_at=iso(ended.at) if ended else None,
+        reason=fleets.started(run),
         agent=run.agent,
         pid=run.proc.pid if run.proc else None,
         tmux=run.tmux,
@@ -34,9 +34,9 @@ def _of_life(life: Life, entry: Entry) -> RunStory:
     else:
         status, evidence = Cause.UNKNOWN.value, "no ending was seen"
     return RunStory(
-        began=iso(life.began) if life.boot else None,
-        ended=iso(life.exit.at) if life.exit and life.watched else None,
-        started=life.started or "by hand",
+        began_at=iso(life.began) if life.boot else None,
+        ended_at=iso(life.exit.at) if life.exit and life.watched else None,
+        reason=life.started or "by hand",
         agent=life.agent,
         pid=life.proc.pid if life.proc else None,
         tmux=life.tmux,

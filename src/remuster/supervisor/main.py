@@ -16,12 +16,12 @@ from remuster import __version__
 from remuster.core.errors import Refusal
 from remuster.store import database
 from remuster.store.writer import Store
+from remuster.supervisor.acting.salvage import Salvage
 from remuster.supervisor.parts import Parts, Work
-from remuster.supervisor.salvage import Salvage
-from remuster.supervisor.server import Server
+from remuster.supervisor.serving.server import Server
 from remuster.supervisor.waiting import spawn
 from remuster.supervisor.wiring import assemble
-from remuster.system import limits, processes, shims
+from remuster.system import capacity, processes, shims
 from remuster.system.home import Home
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def supervise(home: Home, operator_env: dict[str, str] | None) -> None:
             raise Refusal("already-supervised", f"cannot supervise {home.name}: it has a supervisor already")
         time.sleep(0.02)
     os.chdir("/")
-    limits.raise_file_limit()
+    capacity.raise_file_limit()
     runner = asyncio.Runner()
     runner.run(_run(home, lock, operator_env))
     logging.shutdown()

@@ -5,30 +5,30 @@ from dataclasses import dataclass, field
 
 from remuster.core.transitions import Step
 from remuster.store.writer import Store
-from remuster.supervisor.auditor import Auditor
-from remuster.supervisor.callers import Callers
-from remuster.supervisor.commands import Commands
-from remuster.supervisor.config import Config
-from remuster.supervisor.environments import Environments
-from remuster.supervisor.exits import Exits
-from remuster.supervisor.hooks import Hooks
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.judge import Judge
-from remuster.supervisor.launcher import Launcher
-from remuster.supervisor.leads import Leads
-from remuster.supervisor.lifecycle import Lifecycle
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.preparer import Preparer
-from remuster.supervisor.reboot import Reboot
-from remuster.supervisor.reviver import Act, Reviver
-from remuster.supervisor.rolling import Rolling
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Router
-from remuster.supervisor.sign_ins import SignIns
-from remuster.supervisor.stopper import Stopper
-from remuster.supervisor.usage import Usage
-from remuster.supervisor.view import View
+from remuster.supervisor.acting.judge import Judge
+from remuster.supervisor.acting.launcher import Launcher
+from remuster.supervisor.acting.preparer import Preparer
+from remuster.supervisor.acting.reboot import Reboot
+from remuster.supervisor.acting.reviver import Act, Reviver
+from remuster.supervisor.acting.stopper import Stopper
+from remuster.supervisor.observing.auditor import Auditor
+from remuster.supervisor.observing.exits import Exits
+from remuster.supervisor.observing.leads import Leads
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.observing.sign_ins import SignIns
+from remuster.supervisor.observing.usage import Usage
+from remuster.supervisor.serving.callers import Callers
+from remuster.supervisor.serving.commands import Commands
+from remuster.supervisor.serving.hooks import Hooks
+from remuster.supervisor.serving.lifecycle import Lifecycle
+from remuster.supervisor.serving.rolling import Rolling
+from remuster.supervisor.serving.router import Router
+from remuster.supervisor.serving.view import View
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system.home import Home
 
 Work = Callable[[], Awaitable[object]]

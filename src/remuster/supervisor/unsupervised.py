@@ -14,9 +14,9 @@ from remuster.core.roles import Caller
 from remuster.core.transitions import Presence
 from remuster.store import database
 from remuster.store.writer import Store
-from remuster.supervisor.callers import Callers
 from remuster.supervisor.parts import Parts
-from remuster.supervisor.router import Call
+from remuster.supervisor.serving.callers import Callers
+from remuster.supervisor.serving.router import Call
 from remuster.supervisor.wiring import assemble
 from remuster.system import processes
 from remuster.system.home import Home

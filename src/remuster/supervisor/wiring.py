@@ -5,7 +5,7 @@ from remuster.core.errors import Refusal
 from remuster.store.writer import Store
 from remuster.supervisor import alerts, bus, conversations, hosting, jobs, limits, parking, timeline
 from remuster.supervisor.parts import Parts, build
-from remuster.supervisor.router import Call
+from remuster.supervisor.serving.router import Call
 from remuster.system.home import Home
 
 

@@ -12,10 +12,10 @@ from remuster.tui import ink
 
 
 def _run(run: RunStory) -> list[Text]:
-    began, ended = epoch_of(run.began), epoch_of(run.ended)
+    began, ended = epoch_of(run.began_at), epoch_of(run.ended_at)
     lasted = f" after {span(ended - began)}" if began and ended else ""
-    about = f"{lasted}: {run.evidence}" if run.ended else f", pid {run.pid}" if run.pid else ""
-    told = [ink.line((f"{ink.clock(run.began)} ", ink.QUIET), ink.word(run.status), (about, ink.PLAIN))]
+    about = f"{lasted}: {run.evidence}" if run.ended_at else f", pid {run.pid}" if run.pid else ""
+    told = [ink.line((f"{ink.clock(run.began_at)} ", ink.QUIET), ink.word(run.status), (about, ink.PLAIN))]
     return told + ([ink.line((f"  then: {run.decision}", ink.QUIET))] if run.decision else [])
 
 

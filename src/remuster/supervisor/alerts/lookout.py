@@ -7,10 +7,10 @@ from remuster.api.looking import Event
 from remuster.store.writer import Store
 from remuster.supervisor.alerts.episodes import Episode, advance
 from remuster.supervisor.alerts.outbox import Outbox
-from remuster.supervisor.config import Config
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.view import View
+from remuster.supervisor.serving.view import View
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.supervisor.waiting import Pulse
 from remuster.system import processes
 

@@ -14,11 +14,11 @@ from remuster.core.errors import Refusal
 from remuster.core.fleet import Receiver
 from remuster.store.writer import Store
 from remuster.supervisor.alerts import parcels
-from remuster.supervisor.config import Config
-from remuster.supervisor.environments import Environments
-from remuster.supervisor.journal import Journal
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.journal import Journal
 from remuster.supervisor.waiting import Pulse, spawn
-from remuster.system import courier
+from remuster.system import delivery
 
 _SETTING = "alert-outbox"
 _QUIET, _LONGEST_GATHER = 2.0, 10.0
@@ -80,14 +80,14 @@ class Outbox:
             await asyncio.sleep(_QUIET)
 
     def _take(self, key: str) -> tuple[list[Event], Callable[[], Popen[bytes]]] | None:
-        """Takes a receiver's alerts off the books before they go, since a courier delivers even if we die."""
+        """Takes a receiver's alerts off the books before they go, since a deliverer delivers even if we die."""
         events, receiver = self._owed.get(key), self._receivers().get(key)
         self._owe(key, [])
         if not events or receiver is None:
             return None
         fleet, operator = self._config.fleet, self._environments.operator
-        parcel, env = parcels.pack(fleet, receiver, events, operator), parcels.courier_environment(fleet, operator)
-        return events, lambda: courier.dispatch(parcel, env)
+        parcel, env = parcels.pack(fleet, receiver, events, operator), parcels.delivery_environment(fleet, operator)
+        return events, lambda: delivery.dispatch(parcel, env)
 
     async def _deliver(self, key: str, *, last_try: bool) -> bool:
         """Whether the alerts are done with."""
@@ -97,9 +97,9 @@ class Outbox:
         with contextlib.suppress(Refusal):  # With the disk full, a person is needed all the more.
             await self._store.synced()
         try:
-            receipt = await asyncio.to_thread(lambda: courier.receipt(dispatch()))
+            receipt = await asyncio.to_thread(lambda: delivery.receipt(dispatch()))
         except OSError as error:
-            receipt = courier.Receipt(f"no process could be started for it: {error.strerror}", retry=True)
+            receipt = delivery.Receipt(f"no process could be started for it: {error.strerror}", retry=True)
         self._note(key, receipt.failure)
         left = [event for group in parcels.merged(events)[receipt.taken :] for event in group]
         if last_try or not receipt.retry or not left:

@@ -10,7 +10,7 @@ from remuster.core import environment
 from remuster.core.fleet import Fleet, Receiver, SecretRef
 from remuster.core.text import counted, one_line
 from remuster.fleetfile.locate import FILE_VARIABLE
-from remuster.system.courier import Parcel
+from remuster.system.delivery import Parcel
 
 _MOST_APART = 3
 _MOST_LINES = 20
@@ -47,6 +47,6 @@ def pack(fleet: Fleet, receiver: Receiver, events: Sequence[Event], operator: Ma
     )
 
 
-def courier_environment(fleet: Fleet, operator: Mapping[str, str]) -> dict[str, str]:
+def delivery_environment(fleet: Fleet, operator: Mapping[str, str]) -> dict[str, str]:
     env = environment.allowed(operator, fleet.secret_variables) | environment.passed(operator, _DESKTOP)
     return env | {FILE_VARIABLE: fleet.file}

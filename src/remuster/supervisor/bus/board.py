@@ -18,11 +18,11 @@ from remuster.core.roles import Caller
 from remuster.core.tasks import Task, TaskState
 from remuster.core.text import one_line
 from remuster.core.words import OPERATOR
-from remuster.supervisor.config import Config
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.roster import Roster
-from remuster.supervisor.router import Call, Router
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Roster
 from remuster.system import processes
 
 

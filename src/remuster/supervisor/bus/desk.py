@@ -25,7 +25,7 @@ from remuster.core.errors import Refusal
 from remuster.core.roles import Caller
 from remuster.store.messages import Stored
 from remuster.supervisor.bus.mail import Mail
-from remuster.supervisor.router import Call, Router
+from remuster.supervisor.serving.router import Call, Router
 
 _LEASE = 15.0
 

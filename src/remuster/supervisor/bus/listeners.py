@@ -8,9 +8,9 @@ from remuster.core.words import Listening, Role, State
 from remuster.store.writer import Store
 from remuster.supervisor.bus.mail import Mail
 from remuster.supervisor.bus.waker import Waker
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Router
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import processes
 
 

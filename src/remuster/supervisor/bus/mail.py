@@ -17,8 +17,8 @@ from remuster.core.words import EVERYONE, OPERATOR, SUPERVISOR
 from remuster.store import messages, outbox
 from remuster.store.messages import Mailbox, Stored
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
-from remuster.supervisor.roster import Roster
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.roster import Roster
 from remuster.supervisor.waiting import Pulse
 
 _PRUNE_EVERY = 600.0

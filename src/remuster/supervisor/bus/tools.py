@@ -13,10 +13,10 @@ from remuster.core.errors import Refusal
 from remuster.core.fleet import PLAIN
 from remuster.core.roles import Caller
 from remuster.core.words import Role
-from remuster.supervisor.callers import Callers
-from remuster.supervisor.roster import Agent
-from remuster.supervisor.router import Call, Router
-from remuster.supervisor.server import Connection
+from remuster.supervisor.serving.callers import Callers
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.serving.server import Connection
+from remuster.supervisor.state.roster import Agent
 
 R = TypeVar("R")
 

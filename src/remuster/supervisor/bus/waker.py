@@ -16,14 +16,14 @@ from remuster.core.waking import Rings
 from remuster.core.words import Activity, Role
 from remuster.harnesses.base import Live
 from remuster.harnesses.bell import Bell
+from remuster.supervisor.acting.typist import type_line
 from remuster.supervisor.bus.mail import Mail
-from remuster.supervisor.environments import Environments
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.roster import Agent, Present, Roster
-from remuster.supervisor.router import Call, Router
-from remuster.supervisor.typist import type_line
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Present, Roster
 from remuster.supervisor.waiting import spawn
 
 _TYPED_PATIENCE = 20.0

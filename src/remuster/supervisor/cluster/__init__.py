@@ -29,7 +29,7 @@ from remuster.supervisor.cluster.surveys import Surveys
 from remuster.supervisor.cluster.vigil import Vigil
 from remuster.supervisor.parking import Parking
 from remuster.supervisor.parts import Parts
-from remuster.supervisor.router import Call, Handler
+from remuster.supervisor.serving.router import Call, Handler
 from remuster.supervisor.waiting import spawn
 
 Q = TypeVar("Q", bound=Request[Any])

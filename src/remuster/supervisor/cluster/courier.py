@@ -26,7 +26,7 @@ from remuster.supervisor.bus.mail import Mail
 from remuster.supervisor.cluster.errands import Asker
 from remuster.supervisor.cluster.link import Link
 from remuster.supervisor.cluster.peers import Peers
-from remuster.supervisor.router import Call
+from remuster.supervisor.serving.router import Call
 from remuster.supervisor.waiting import Pulse, spawn
 
 if TYPE_CHECKING:

@@ -15,9 +15,9 @@ from remuster.core.roles import Caller
 from remuster.supervisor.cluster.errands import Asker
 from remuster.supervisor.cluster.link import Link
 from remuster.supervisor.cluster.peers import Peers
-from remuster.supervisor.config import Config
-from remuster.supervisor.roster import Roster
-from remuster.supervisor.router import Call, Handler
+from remuster.supervisor.serving.router import Call, Handler
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.roster import Roster
 
 Q = TypeVar("Q", bound=Request[Any])
 Named = Start | Stop | Restart | Remove

@@ -23,8 +23,8 @@ from remuster.core.errors import Refusal
 from remuster.core.roles import Caller
 from remuster.core.words import Role
 from remuster.supervisor.cluster.link import Link
-from remuster.supervisor.config import Config
-from remuster.supervisor.router import Call, Router
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.config import Config
 from remuster.supervisor.waiting import spawn
 from remuster.system import processes
 

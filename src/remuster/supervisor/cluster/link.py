@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from remuster.cluster import Unreachable
 from remuster.core.errors import Refusal
-from remuster.supervisor.config import Config
-from remuster.supervisor.environments import Environments
-from remuster.supervisor.journal import Journal
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.journal import Journal
 from remuster.supervisor.waiting import Pulse, spawn
 from remuster.system import files, secrets
 from remuster.system.home import Home

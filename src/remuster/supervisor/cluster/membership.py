@@ -19,9 +19,9 @@ from remuster.supervisor.cluster.errands import ticket_from
 from remuster.supervisor.cluster.link import NAME_TAKEN, Link
 from remuster.supervisor.cluster.peers import Peers
 from remuster.supervisor.cluster.reporter import Reporter
-from remuster.supervisor.commands import Commands
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Handler, Router
+from remuster.supervisor.serving.commands import Commands
+from remuster.supervisor.serving.router import Call, Handler, Router
+from remuster.supervisor.state.roster import Agent, Roster
 
 if TYPE_CHECKING:
     from remuster.cluster.hub import Hub

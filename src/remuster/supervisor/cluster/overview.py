@@ -20,9 +20,9 @@ from remuster.store.writer import Store
 from remuster.supervisor.cluster.errands import Asker, RemoteCall
 from remuster.supervisor.cluster.link import Link
 from remuster.supervisor.cluster.peers import Peers
-from remuster.supervisor.config import Config
-from remuster.supervisor.router import Call, Handler
-from remuster.supervisor.view import View
+from remuster.supervisor.serving.router import Call, Handler
+from remuster.supervisor.serving.view import View
+from remuster.supervisor.state.config import Config
 
 _FRESH_ROW_WITHIN = 2.0
 

@@ -13,8 +13,8 @@ from remuster.api.looking import AgentStatus
 from remuster.core.cluster import SILENT_AFTER, subject_token
 from remuster.core.words import Role, State
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
-from remuster.supervisor.roster import Roster
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.roster import Roster
 from remuster.system import processes
 
 if TYPE_CHECKING:

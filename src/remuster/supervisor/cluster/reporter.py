@@ -8,9 +8,9 @@ from remuster import __version__
 from remuster.api.cluster import Report
 from remuster.core.cluster import REPORT_EVERY, subject_token
 from remuster.supervisor.cluster.peers import packed
-from remuster.supervisor.config import Config
-from remuster.supervisor.roster import Roster
-from remuster.supervisor.view import View
+from remuster.supervisor.serving.view import View
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.roster import Roster
 from remuster.supervisor.waiting import Pulse
 
 if TYPE_CHECKING:

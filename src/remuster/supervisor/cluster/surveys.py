@@ -16,7 +16,7 @@ from remuster.core.words import Hosting, RehostResult
 from remuster.supervisor.cluster.errands import Asker
 from remuster.supervisor.cluster.link import Link
 from remuster.supervisor.cluster.peers import Peers
-from remuster.supervisor.router import Call, Handler
+from remuster.supervisor.serving.router import Call, Handler
 
 R = TypeVar("R")
 _WORST_FIRST = (Hosting.STRANDED, Hosting.UNMANAGED, Hosting.UNKNOWN, Hosting.MANAGED)

@@ -5,8 +5,8 @@ from remuster.core.text import counted
 from remuster.store.writer import Store
 from remuster.supervisor.cluster.link import Link
 from remuster.supervisor.cluster.peers import Peers
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.roster import Roster
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Roster
 from remuster.system import processes
 
 _SETTING = "silent-hosts"

@@ -18,14 +18,14 @@ from remuster.core.reading import Session
 from remuster.core.record import Conversation, Run
 from remuster.core.words import Hosting
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
-from remuster.supervisor.environments import Environments
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.preparer import Preparer
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Router
-from remuster.system import hosts, processes
+from remuster.supervisor.acting.preparer import Preparer
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
+from remuster.system import hosting_panes, processes
 from remuster.system.files import shown
 
 if TYPE_CHECKING:
@@ -64,9 +64,9 @@ class Adopter:
         session, pane = entry.session, None
         try:
             if session and not session.job:
-                pane = await asyncio.to_thread(hosts.hosting_pane, session.proc, self._environments.clean)
+                pane = await asyncio.to_thread(hosting_panes.hosting_pane, session.proc, self._environments.clean)
             obstacle = self._obstacle(agent, entry)
-        except hosts.Unknown as error:
+        except hosting_panes.Unknown as error:
             obstacle = f"it cannot be told where it runs: {error}"
         run = agent.record.open_run
         if run and session and run.proc == session.proc:
@@ -113,7 +113,7 @@ class Adopter:
             return f"pid {entry.holder.pid} is still starting in it; try again" if entry.holder else None
         if session.headless:
             return f"pid {session.proc.pid} is running a single prompt in it; try again once that has ended"
-        if hosts.keeper_above(session.proc.pid):
+        if hosting_panes.keeper_above(session.proc.pid):
             return f"pid {session.proc.pid} holds it, and is another agent's; stop that first"
         return None
 

@@ -5,11 +5,11 @@ import asyncio
 from remuster.api.conversations import AgentUsage, Story, Why
 from remuster.store import records
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.roster import Roster
-from remuster.supervisor.router import Call
-from remuster.supervisor.view import View
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.serving.router import Call
+from remuster.supervisor.serving.view import View
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.roster import Roster
 from remuster.system import processes
 
 _DYING_WAIT = 2.0

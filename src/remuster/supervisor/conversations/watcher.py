@@ -16,15 +16,15 @@ from remuster.core.reading import Session
 from remuster.core.words import Cause
 from remuster.harnesses.base import Live
 from remuster.sessions import sightings
-from remuster.supervisor.config import Config
-from remuster.supervisor.environments import Environments
-from remuster.supervisor.exits import Exits
-from remuster.supervisor.judge import seen_ending
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.reboot import Reboot
-from remuster.supervisor.roster import Agent
+from remuster.supervisor.acting.judge import seen_ending
+from remuster.supervisor.acting.reboot import Reboot
+from remuster.supervisor.observing.exits import Exits
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.roster import Agent
 from remuster.supervisor.waiting import Shared, spawn
-from remuster.system import hosts, processes
+from remuster.system import hosting_panes, processes
 
 _Claim = tuple[str, Proc]
 
@@ -62,7 +62,7 @@ class Watcher:
     async def scan(self) -> None:
         live = await self._read()
         known, procs = self._keepers, (one.proc for one in live)
-        self._keepers = {proc: known[proc] if proc in known else hosts.keeper_above(proc.pid) for proc in procs}
+        self._keepers = {proc: known[proc] if proc in known else hosting_panes.keeper_above(proc.pid) for proc in procs}
         claims = {(one.conversation, one.proc): one for one in live if not self._keepers[one.proc]}
         changed = self._let_go(claims)
         if claims:
@@ -85,13 +85,13 @@ class Watcher:
     def _locate(
         self, claims: Mapping[_Claim, Session], known: Mapping[_Claim, Life], env: Mapping[str, str]
     ) -> dict[_Claim, Life]:
-        look, myself, found = hosts.Hosts(env), processes.myself(), {}
+        look, myself, found = hosting_panes.Hosts(env), processes.myself(), {}
         for claim, session in claims.items():
             earlier = known.get(claim)
             try:
                 pane = None if session.job else look.pane(session.proc)
                 sole = bool(pane and pane.ref.pid == session.proc.pid and len(look.panes(pane.ref.server)) == 1)
-            except hosts.Unknown:
+            except hosting_panes.Unknown:
                 pane, sole = None, False
             life = replace(sightings.life_of(session, pane), watched=True, watcher=myself, sole=sole)
             # With its pane closed and its end still to come, the pane is what it will be judged by.

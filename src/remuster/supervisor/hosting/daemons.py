@@ -7,8 +7,8 @@ from remuster.core.errors import Refusal
 from remuster.core.fleet import AgentSpec
 from remuster.core.process import Proc
 from remuster.core.record import Conversation
-from remuster.supervisor.exits import Exits
-from remuster.supervisor.preparer import Preparer
+from remuster.supervisor.acting.preparer import Preparer
+from remuster.supervisor.observing.exits import Exits
 from remuster.system import programs
 
 _MARGIN = 20.0

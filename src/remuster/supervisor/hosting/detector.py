@@ -8,11 +8,11 @@ from remuster.core import hosting
 from remuster.core.process import Proc
 from remuster.core.record import Reason, Stray
 from remuster.core.words import Activity, Hosting, RehostResult
-from remuster.supervisor.auditor import Auditor, Finding
-from remuster.supervisor.config import Config
 from remuster.supervisor.hosting import way_back
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.observing.auditor import Auditor, Finding
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import processes
 
 _ASK_AGAIN = 15.0  # Checking a way back runs the CLI, and the commands that fetch secrets.

@@ -19,16 +19,16 @@ from remuster.core.record import Conversation, Reason, Rehost, Start, Stray
 from remuster.core.words import Hosting, RehostResult
 from remuster.harnesses.base import Live
 from remuster.store.writer import Store
-from remuster.supervisor.auditor import Auditor, Finding
-from remuster.supervisor.config import Config
+from remuster.supervisor.acting.stopper import Stopper
 from remuster.supervisor.hosting.daemons import Daemons
 from remuster.supervisor.hosting.detector import Detector, stray_of
 from remuster.supervisor.hosting.way_back import WayBack, resumable
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.lifecycle import Lifecycle, failed
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Router
-from remuster.supervisor.stopper import Stopper
+from remuster.supervisor.observing.auditor import Auditor, Finding
+from remuster.supervisor.serving.lifecycle import Lifecycle, failed
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.supervisor.waiting import spawn
 from remuster.system import processes
 

@@ -8,11 +8,11 @@ from remuster.api.looking import AgentStatus, FleetStatus, Status
 from remuster.core import hosting
 from remuster.core.hosting import KEPT, Verdict
 from remuster.core.words import Hosting, RehostResult, State
-from remuster.supervisor.auditor import Auditor, Finding
 from remuster.supervisor.hosting.detector import Detector
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Handler, Router
+from remuster.supervisor.observing.auditor import Auditor, Finding
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.serving.router import Call, Handler, Router
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.supervisor.waiting import spawn
 
 _WORST_FIRST = (Hosting.STRANDED, Hosting.UNMANAGED, Hosting.UNKNOWN, Hosting.MANAGED)

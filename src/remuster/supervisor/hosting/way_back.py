@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from remuster import harnesses
 from remuster.core.errors import Refusal
 from remuster.core.record import Conversation, Reason, Start
-from remuster.supervisor.auditor import Finding
-from remuster.supervisor.preparer import Preparer
-from remuster.supervisor.roster import Agent
-from remuster.supervisor.sign_ins import SignIns
-from remuster.supervisor.usage import Usage
+from remuster.supervisor.acting.preparer import Preparer
+from remuster.supervisor.observing.auditor import Finding
+from remuster.supervisor.observing.sign_ins import SignIns
+from remuster.supervisor.observing.usage import Usage
+from remuster.supervisor.state.roster import Agent
 from remuster.system import processes
 
 

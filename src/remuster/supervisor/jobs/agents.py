@@ -18,13 +18,13 @@ from remuster.fleetfile.agents import name_for
 from remuster.fleetfile.shapes import BRANCH_PATTERN
 from remuster.harnesses import providers
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
 from remuster.supervisor.jobs.preview import shell_of
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.lifecycle import Lifecycle, each, failed
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Router
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.serving.lifecycle import Lifecycle, each, failed
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import git, worktrees
 from remuster.system.tmux import TmuxError
 

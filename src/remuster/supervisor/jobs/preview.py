@@ -12,14 +12,14 @@ from remuster.core.fleet import PLAIN
 from remuster.core.words import Role, State
 from remuster.fleetfile.cautions import obstacles
 from remuster.harnesses import providers
-from remuster.supervisor.commands import leads_then_members
-from remuster.supervisor.config import Config
-from remuster.supervisor.environments import Environments
 from remuster.supervisor.jobs.strangers import Stranger, strangers
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Handler
-from remuster.supervisor.view import View
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.serving.commands import leads_then_members
+from remuster.supervisor.serving.router import Call, Handler
+from remuster.supervisor.serving.view import View
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import git, processes
 
 

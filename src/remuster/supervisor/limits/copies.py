@@ -10,7 +10,7 @@ from remuster.core.record import Conversation
 from remuster.core.words import Activity
 from remuster.harnesses import carrying
 from remuster.store.writer import Store
-from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.state.roster import Agent, Roster
 
 log = logging.getLogger(__name__)
 

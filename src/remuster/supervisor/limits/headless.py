@@ -10,10 +10,10 @@ from remuster.core import walls
 from remuster.core.fleet import PLAIN
 from remuster.core.reading import Wall
 from remuster.core.record import Conversation, Reason, Start
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.sign_ins import SignIns
-from remuster.supervisor.usage import Usage
+from remuster.supervisor.observing.sign_ins import SignIns
+from remuster.supervisor.observing.usage import Usage
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import processes
 
 

@@ -11,13 +11,13 @@ from remuster.core.clock import iso, iso_or_none
 from remuster.core.errors import Refusal, did_you_mean
 from remuster.core.fleet import PLAIN, Account
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
-from remuster.supervisor.environments import Environments
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.preparer import Preparer
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Router
-from remuster.supervisor.usage import Usage
+from remuster.supervisor.acting.preparer import Preparer
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.observing.usage import Usage
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import files
 
 

@@ -14,16 +14,16 @@ from remuster.core.fleet import PLAIN
 from remuster.core.record import Reason, Run, Start
 from remuster.core.words import Activity
 from remuster.store.writer import Store
-from remuster.supervisor.auditor import Auditor
-from remuster.supervisor.config import Config
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.lifecycle import Lifecycle, failed
 from remuster.supervisor.limits.copies import Copies
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.roster import Agent, Present, Roster
-from remuster.supervisor.router import Call, Router
-from remuster.supervisor.sign_ins import SignIns
-from remuster.supervisor.usage import Usage
+from remuster.supervisor.observing.auditor import Auditor
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.observing.sign_ins import SignIns
+from remuster.supervisor.observing.usage import Usage
+from remuster.supervisor.serving.lifecycle import Lifecycle, failed
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Present, Roster
 from remuster.supervisor.waiting import spawn
 from remuster.system import processes
 

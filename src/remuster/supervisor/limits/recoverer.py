@@ -18,13 +18,13 @@ from remuster.core.record import Reason, Recovery, Start
 from remuster.core.walls import Remedy
 from remuster.core.words import Activity
 from remuster.supervisor.bus.waker import Waker
-from remuster.supervisor.config import Config
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.lifecycle import Lifecycle
 from remuster.supervisor.limits.mover import Mover
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.usage import Usage
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.observing.usage import Usage
+from remuster.supervisor.serving.lifecycle import Lifecycle
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.supervisor.waiting import spawn
 from remuster.system import processes
 

@@ -4,9 +4,9 @@ from remuster.api.looking import AgentStatus
 from remuster.api.parking import Block
 from remuster.planning import folder
 from remuster.store.writer import Store
-from remuster.supervisor.journal import Journal
 from remuster.supervisor.parking.trees import Trees
-from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import files
 
 

@@ -14,12 +14,12 @@ from remuster.api.parking import Block
 from remuster.api.sites import Order
 from remuster.core.words import Role
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
 from remuster.supervisor.parking.bringer import Bringer
-from remuster.supervisor.parking.errand import Errand
 from remuster.supervisor.parking.local_bringup import LISTENING
 from remuster.supervisor.parking.local_roll import TakeRoll
-from remuster.supervisor.router import Call
+from remuster.supervisor.parking.undertaking import Undertaking
+from remuster.supervisor.serving.router import Call
+from remuster.supervisor.state.config import Config
 from remuster.system import processes
 
 RESUME_WITHIN = 120.0
@@ -47,7 +47,7 @@ class BringUp:
         self._bringer = bringer
         self._job = store.setting("bring-up", _Job) or _Job(Order("", False, RESUME_WITHIN), (), done=True)
         self._waiting: str | None = None
-        self._errand = Errand(self._work)
+        self._undertaking = Undertaking(self._work)
 
     @property
     def under_way(self) -> bool:
@@ -77,11 +77,11 @@ class BringUp:
         order = Order(order.id, fresh or order.fresh, timeout, caller, unattended=only is not None)
         settled = {name: one for name, one in earlier.outcomes.items() if one.result in _WAITED_FOR and only is None}
         self._keep(_Job(order, tuple(dict.fromkeys((*names, *earlier.names))), outcomes=settled))
-        self._errand.start()
+        self._undertaking.start()
 
     def carry_on(self) -> None:
         if self.under_way:
-            self._errand.start()
+            self._undertaking.start()
 
     def drop(self, why: str, names: Collection[str] | None = None) -> None:
         """Leaves these agents out, or all that have not had their turn."""
@@ -92,12 +92,12 @@ class BringUp:
                 self._settle(Outcome(name, False, "skipped", f"{name} was not brought up: {why}"))
         if names is None:
             self._keep(replace(self._job, done=True))
-            self._errand.cancel()
+            self._undertaking.cancel()
         else:
-            self._errand.start()
+            self._undertaking.start()
 
     async def follow(self, call: Call) -> Outcomes:
-        await self._errand.follow(call)
+        await self._undertaking.follow(call)
         return outcomes(list(self._job.outcomes.values()), block_notes((await self._take_roll(True)).blocked))
 
     def _left(self, names: Sequence[str]) -> list[str]:
@@ -114,7 +114,7 @@ class BringUp:
         self._waiting = text
 
     def _tell(self, text: str) -> None:
-        self._errand.send(Progress(text, len(self._job.outcomes), len(self._job.names)))
+        self._undertaking.send(Progress(text, len(self._job.outcomes), len(self._job.names)))
 
     async def _work(self) -> None:
         if self._job.order.unattended:

@@ -8,10 +8,10 @@ from remuster.core.errors import Refusal
 from remuster.core.words import State
 from remuster.planning import folder
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
-from remuster.supervisor.journal import Journal
 from remuster.supervisor.parking.trees import Trees
-from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import files, processes
 from remuster.system.home import Home
 

@@ -18,11 +18,11 @@ from remuster.core.words import SUPERVISOR, Listening, Role
 from remuster.planning import folder, steps
 from remuster.supervisor.bus.listeners import Listeners
 from remuster.supervisor.bus.mail import Mail
-from remuster.supervisor.lifecycle import Lifecycle
-from remuster.supervisor.observer import Observer
+from remuster.supervisor.observing.observer import Observer
 from remuster.supervisor.parking.ledger import Ledger
 from remuster.supervisor.parking.trees import Trees
-from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.serving.lifecycle import Lifecycle
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import processes
 
 LISTENING = "listening"  # The result of a lead that has yet to resume.

@@ -5,13 +5,13 @@ from remuster.core.rollcall import BACK_TO_WORK, PARK
 from remuster.core.words import EVERYONE, SUPERVISOR, Role
 from remuster.store.writer import Store
 from remuster.supervisor.bus.mail import Mail
-from remuster.supervisor.commands import Commands, leads_then_members
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.lifecycle import Lifecycle, each
 from remuster.supervisor.parking.ledger import Ledger
 from remuster.supervisor.parking.local_roll import LocalRoll
-from remuster.supervisor.roster import Roster
-from remuster.supervisor.router import Call
+from remuster.supervisor.serving.commands import Commands, leads_then_members
+from remuster.supervisor.serving.lifecycle import Lifecycle, each
+from remuster.supervisor.serving.router import Call
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Roster
 
 
 class LocalPark:

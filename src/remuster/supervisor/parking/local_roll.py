@@ -14,11 +14,11 @@ from remuster.core.fleet import PLAIN
 from remuster.core.parkfile import NONE
 from remuster.planning import folder, repo, steps
 from remuster.planning.steps import Finding
-from remuster.supervisor.observer import Observer
+from remuster.supervisor.observing.observer import Observer
 from remuster.supervisor.parking.blocks import Blocks
 from remuster.supervisor.parking.ledger import Ledger
 from remuster.supervisor.parking.trees import Trees
-from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import files
 
 TakeRoll = Callable[[bool], Awaitable[RollCall]]  # Its argument is `quick`, as in the request.

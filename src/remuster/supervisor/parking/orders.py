@@ -7,15 +7,15 @@ from remuster.api.parking import Cycle, Park, ParkResult, Roll, RollCall
 from remuster.core import roles
 from remuster.core.roles import Caller
 from remuster.core.words import Role
-from remuster.supervisor.commands import Commands
 from remuster.supervisor.parking.bringer import Bringer
 from remuster.supervisor.parking.bringup import BringUp, block_notes
 from remuster.supervisor.parking.ledger import Ledger
 from remuster.supervisor.parking.local_bringup import LocalBringUp
 from remuster.supervisor.parking.others import Others
 from remuster.supervisor.parking.parker import Parker, Wish, result_of
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Handler, Router
+from remuster.supervisor.serving.commands import Commands
+from remuster.supervisor.serving.router import Call, Handler, Router
+from remuster.supervisor.state.roster import Agent, Roster
 
 
 def _lead(caller: Caller) -> str | None:

@@ -13,10 +13,10 @@ from remuster.api.parking import RollCall, RollEntry
 from remuster.api.sites import AskStanding, CallOff, JoinPark, NoteClear, Standing, StopParked
 from remuster.core.errors import Refusal
 from remuster.core.words import Role
-from remuster.supervisor.config import Config
 from remuster.supervisor.parking.ledger import Ledger
 from remuster.supervisor.parking.local_roll import LocalRoll
-from remuster.supervisor.roster import Roster
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.roster import Roster
 
 R = TypeVar("R")
 
@@ -76,7 +76,7 @@ class Others:
         places = {name: place for place, name in enumerate(self._config.fleet.agents)}
         entries.sort(key=lambda entry: places.get(entry.name, len(places)))
         rolls = [here, *(one.roll for one in standings)]
-        began = next((roll.began for roll in rolls if roll.began), None)
+        began = next((roll.began_at for roll in rolls if roll.began_at), None)
         clear = began is not None and all(entry.verdict == "parked" for entry in entries)
         return RollCall(clear, entries, [block for roll in rolls for block in roll.blocked], began)
 

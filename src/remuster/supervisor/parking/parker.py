@@ -17,12 +17,12 @@ from remuster.core.text import counted, one_line
 from remuster.core.words import EVERYONE, SUPERVISOR
 from remuster.store.writer import Store
 from remuster.supervisor.bus.mail import Mail
-from remuster.supervisor.journal import Journal
 from remuster.supervisor.parking.bringup import BringUp
-from remuster.supervisor.parking.errand import Errand
 from remuster.supervisor.parking.local_park import LocalPark
 from remuster.supervisor.parking.others import Others
-from remuster.supervisor.router import Call
+from remuster.supervisor.parking.undertaking import Undertaking
+from remuster.supervisor.serving.router import Call
+from remuster.supervisor.state.journal import Journal
 from remuster.system import processes
 
 PARK_WITHIN = 600.0
@@ -62,7 +62,7 @@ class _Job(Struct, frozen=True, omit_defaults=True):
 def result_of(
     roll: RollCall, ok: bool, message: str, stopped: list[Outcome] | None = None, up: Outcomes | None = None
 ) -> ParkResult:
-    return ParkResult(roll.clear, roll.agents, roll.blocked, roll.began, ok, message, stopped or [], up)
+    return ParkResult(roll.clear, roll.agents, roll.blocked, roll.began_at, ok, message, stopped or [], up)
 
 
 def _unresolved(roll: RollCall) -> list[str]:
@@ -81,7 +81,7 @@ class Parker:
         self._mail = mail
         self._journal = journal
         self._job = store.setting("park-job", _Job)
-        self._errand = Errand(self._work)
+        self._undertaking = Undertaking(self._work)
 
     def _keep(self, job: _Job) -> _Job:
         self._job = job
@@ -98,7 +98,7 @@ class Parker:
         if not self._others.have_all_agents:
             self._here.begin(park)
         self._keep(_Job(wish, park, processes.now(), _Stage.ASK))
-        self._errand.start()
+        self._undertaking.start()
         await self._store.synced()
 
     async def call_off(self, call: Call) -> list[Outcome]:
@@ -108,15 +108,15 @@ class Parker:
 
     def carry_on(self) -> None:
         if self._job and self._job.stage is not _Stage.DONE:
-            self._errand.start()
+            self._undertaking.start()
 
     def drop(self, why: str) -> None:
         if self._job and self._job.stage is not _Stage.DONE:
             self._keep(replace(self._job, stage=_Stage.DONE, why_dropped=why))
-            self._errand.cancel()
+            self._undertaking.cancel()
 
     async def follow(self, call: Call, wish: Wish) -> ParkResult:
-        await self._errand.follow(call)
+        await self._undertaking.follow(call)
         job = self._job
         assert job is not None
         if job.result is None or (wish.down and not job.wish.down) or (wish.cycle and not job.wish.cycle):
@@ -173,10 +173,10 @@ class Parker:
         changed = [entry for entry in roll.agents if told is not None and told.get(entry.name, "") != entry.reason]
         for entry in changed:
             detail = f"@{short(entry.sha)}" if entry.sha else f"({entry.reason})"
-            self._errand.send(Progress(f"{entry.name} is {entry.verdict} {detail}", done, total))
+            self._undertaking.send(Progress(f"{entry.name} is {entry.verdict} {detail}", done, total))
         if waiting and (changed or told is None):
             more = f" and {len(waiting) - 5} more" if len(waiting) > 5 else ""
-            self._errand.send(Progress(f"waiting for {', '.join(waiting[:5])}{more}", done, total))
+            self._undertaking.send(Progress(f"waiting for {', '.join(waiting[:5])}{more}", done, total))
 
     async def _give_up(self, job: _Job, roll: RollCall) -> None:
         names, waited = ", ".join(_unresolved(roll)), span(processes.now().since(job.since))
@@ -203,7 +203,7 @@ class Parker:
         await self._store.synced()
         stopped = []
         for leads in (False, True):
-            both = self._here.stop(self._errand, leads=leads), self._others.stop(job.park, leads=leads)
+            both = self._here.stop(self._undertaking, leads=leads), self._others.stop(job.park, leads=leads)
             stopped += [outcome for outcomes in await asyncio.gather(*both) for outcome in outcomes]
         roll = await self._take_roll(False)  # An agent may have written to its tree as it ended.
         if left := [outcome.name for outcome in stopped if not outcome.ok]:

@@ -14,18 +14,18 @@ from remuster.core.text import counted, one_line
 from remuster.core.words import OPERATOR, SUPERVISOR, Activity, Role
 from remuster.planning import folder, gh, repo, state, steps
 from remuster.store.writer import Store
+from remuster.supervisor.acting.preparer import Preparer
 from remuster.supervisor.bus.mail import Mail
-from remuster.supervisor.config import Config
-from remuster.supervisor.environments import Environments
-from remuster.supervisor.observer import Observer
+from remuster.supervisor.observing.observer import Observer
 from remuster.supervisor.parking.blocks import Blocks
 from remuster.supervisor.parking.ledger import Ledger
 from remuster.supervisor.parking.local_bringup import held_for
 from remuster.supervisor.parking.local_roll import LocalRoll
 from remuster.supervisor.parking.trees import Trees
-from remuster.supervisor.preparer import Preparer
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Router
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import secrets
 from remuster.system.git import GitError
 

@@ -14,7 +14,7 @@ from remuster.supervisor.parking.local_bringup import LocalBringUp
 from remuster.supervisor.parking.local_park import LocalPark
 from remuster.supervisor.parking.local_roll import LocalRoll
 from remuster.supervisor.parking.parker import Parker
-from remuster.supervisor.router import Call, Handler, Router
+from remuster.supervisor.serving.router import Call, Handler, Router
 
 
 class Site:

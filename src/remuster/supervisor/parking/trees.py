@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
 from remuster.planning import folder
-from remuster.supervisor.roster import Agent
+from remuster.supervisor.state.roster import Agent
 
 T = TypeVar("T")
 

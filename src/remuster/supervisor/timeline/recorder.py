@@ -7,8 +7,8 @@ from remuster.core.transitions import Presence
 from remuster.core.words import Activity
 from remuster.store import spells
 from remuster.store.writer import Store
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Router
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system.home import Home
 
 _LAPSE = 60.0  # Between two scans, this long means that the machine slept or the supervisor was suspended.

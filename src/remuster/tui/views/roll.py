@@ -25,7 +25,7 @@ class RollView(View[RollCall, RollEntry]):
         return self.client.ask(Roll(quick=True))
 
     def rows(self, answer: RollCall) -> Sequence[RollEntry]:
-        return sorted(answer.agents, key=lambda row: row.verdict == "parked") if answer.began else []
+        return sorted(answer.agents, key=lambda row: row.verdict == "parked") if answer.began_at else []
 
     def key(self, row: RollEntry) -> Hashable:
         return row.name
@@ -43,13 +43,13 @@ class RollView(View[RollCall, RollEntry]):
         ]
 
     def badge(self, answer: RollCall) -> str:
-        return f"{_parked(answer)}/{len(answer.agents)}" if answer.began else ""
+        return f"{_parked(answer)}/{len(answer.agents)}" if answer.began_at else ""
 
     def notices(self, answer: RollCall) -> list[Text]:
         blocks = [ink.line((f"! {block.name} is blocked: {one_line(block.text)}", ink.BAD)) for block in answer.blocked]
-        if not answer.began:
+        if not answer.began_at:
             return blocks
-        count = f"{_parked(answer)} of {len(answer.agents)} parked since {ink.clock(answer.began)}"
+        count = f"{_parked(answer)} of {len(answer.agents)} parked since {ink.clock(answer.began_at)}"
         verdict = (
             (f"{count}: the roll is clear", ink.GOOD) if answer.clear else (f"{count}: not safe to restart", ink.WARN)
         )

@@ -14,10 +14,10 @@ from remuster.core.record import Conversation, Run
 from remuster.core.transitions import Presence
 from remuster.core.words import Activity, Role
 from remuster.harnesses.base import Cli, Live
-from remuster.supervisor.exits import Exits
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.roster import Agent, Present, Roster
+from remuster.supervisor.observing.exits import Exits
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Present, Roster
 from remuster.supervisor.waiting import spawn
 from remuster.system import keepers, processes
 from remuster.system.home import Home

@@ -11,9 +11,9 @@ from remuster.core.fleet import PLAIN
 from remuster.core.process import Proc, ProcInfo
 from remuster.core.roles import THE_OPERATOR, Caller
 from remuster.core.words import Role
-from remuster.supervisor.leads import Leads
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.observing.leads import Leads
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import lineage, processes
 from remuster.system.home import Home
 

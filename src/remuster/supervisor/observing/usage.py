@@ -18,9 +18,9 @@ from remuster.core.process import Proc
 from remuster.core.reading import Wall, Window
 from remuster.core.record import Start
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.sign_ins import SignIns
+from remuster.supervisor.observing.sign_ins import SignIns
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.roster import Agent, Roster
 
 _BURST = 60.0
 _LINE_LAG = 2.0  # How far a transcript's record can be ahead of the status line that goes with it.

@@ -21,16 +21,16 @@ from remuster.core.process import PaneRef, Proc
 from remuster.core.record import Reason, Run, Start
 from remuster.core.words import Activity
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
-from remuster.supervisor.environments import Environments
-from remuster.supervisor.exits import Exits
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.preparer import Prepared, Preparer
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Router
-from remuster.supervisor.usage import Usage
+from remuster.supervisor.acting.preparer import Prepared, Preparer
+from remuster.supervisor.observing.exits import Exits
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.observing.usage import Usage
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.supervisor.waiting import spawn
 from remuster.system import files, keepers, processes, shims
 from remuster.system.home import Home

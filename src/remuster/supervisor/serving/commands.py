@@ -15,14 +15,14 @@ from remuster.core.errors import Refusal
 from remuster.core.roles import Caller
 from remuster.core.words import Role
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
-from remuster.supervisor.environments import Environments
-from remuster.supervisor.exits import Exits
-from remuster.supervisor.lifecycle import Lifecycle, each
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.rolling import Rolling
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Router
+from remuster.supervisor.observing.exits import Exits
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.serving.lifecycle import Lifecycle, each
+from remuster.supervisor.serving.rolling import Rolling
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system.home import Home
 from remuster.system.tmux import TmuxError
 

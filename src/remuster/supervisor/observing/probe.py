@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from remuster.core.hosting import KEPT, Facts
 from remuster.core.process import Pane, Proc
 from remuster.harnesses.base import Cli
-from remuster.system import hosts, processes, programs
+from remuster.system import hosting_panes, processes, programs
 
 _CONTROL = "REMUSTER_CONTROL"
 _ECHO = "import os; os.write(1, os.read(0, 1)); os.read(0, 1)"
@@ -22,7 +22,7 @@ class Probe:
 
     def __init__(self, env: Mapping[str, str], panes: Iterable[Pane]) -> None:
         self._env = env
-        self._hosts = hosts.Hosts(env)
+        self._hosts = hosting_panes.Hosts(env)
         self._known = {(pane.ref.server, pane.ref.pid) for pane in panes if not pane.dead}
 
     def facts(self, proc: Proc, cli: Cli | None, keeper: Proc | None, *, in_daemon: bool) -> Facts:
@@ -36,7 +36,7 @@ class Probe:
                 any((parent, child.pid) in self._known for child, parent in itertools.pairwise(procs))
                 or self._hosts.pane(proc) is not None
             )
-        except hosts.Unknown as error:
+        except hosting_panes.Unknown as error:
             return Facts(None, doubt=f"its pane cannot be looked for: {error}")
         if pane and keeper in procs:
             return KEPT

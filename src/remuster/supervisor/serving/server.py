@@ -17,8 +17,8 @@ from remuster.core.process import ProcInfo
 from remuster.core.roles import Caller
 from remuster.keeper import wire
 from remuster.store.database import is_corruption
-from remuster.supervisor.callers import Callers
-from remuster.supervisor.router import Call, Router
+from remuster.supervisor.serving.callers import Callers
+from remuster.supervisor.serving.router import Call, Router
 from remuster.system import processes
 from remuster.system.home import Home
 

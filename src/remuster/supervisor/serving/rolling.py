@@ -14,11 +14,11 @@ from remuster.core.fleet import PLAIN
 from remuster.core.record import Reason, Start
 from remuster.core.words import Activity
 from remuster.store.writer import Store
-from remuster.supervisor.lifecycle import Lifecycle
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.preparer import Preparer
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call
+from remuster.supervisor.acting.preparer import Preparer
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.serving.lifecycle import Lifecycle
+from remuster.supervisor.serving.router import Call
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.supervisor.waiting import Pulse
 from remuster.system import processes
 

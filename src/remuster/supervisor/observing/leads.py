@@ -15,10 +15,10 @@ from remuster.core.record import Conversation, Reason
 from remuster.core.words import Role
 from remuster.harnesses.base import Live
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.roster import Agent, Present, Roster
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Present, Roster
 from remuster.system import processes
 from remuster.system.tmux import TmuxError
 

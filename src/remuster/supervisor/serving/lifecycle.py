@@ -10,10 +10,10 @@ from remuster.core.errors import Refusal
 from remuster.core.record import Reason, Run, Start
 from remuster.core.words import Activity, Cause
 from remuster.store.writer import Store
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.preparer import Preparer
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call
+from remuster.supervisor.acting.preparer import Preparer
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.serving.router import Call
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import processes
 
 # A program that is going to fail on starting mostly does so within this time.

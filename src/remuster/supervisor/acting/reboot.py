@@ -13,9 +13,9 @@ from remuster.core.words import Cause, Role
 from remuster.sessions import fleets
 from remuster.store import records
 from remuster.store.writer import Store
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.judge import Judge
-from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.acting.judge import Judge
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.supervisor.waiting import Shared, spawn
 from remuster.system import processes, service
 from remuster.system.boots import Boot, Boots

@@ -13,11 +13,11 @@ from remuster.core.process import Family, Proc, ProcInfo
 from remuster.core.record import Run
 from remuster.keeper import child
 from remuster.store.writer import Store
-from remuster.supervisor.exits import Exits
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.typist import type_line
+from remuster.supervisor.acting.typist import type_line
+from remuster.supervisor.observing.exits import Exits
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.supervisor.waiting import Shared
 from remuster.system import lineage, processes
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from remuster.api.keeper import Hook
 from remuster.core.words import Role
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Router
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.roster import Agent, Roster
 
 
 class Hooks:

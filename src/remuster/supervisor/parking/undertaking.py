@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable
 from remuster.core.errors import Refusal
 from remuster.core.roles import Caller
 from remuster.core.words import SUPERVISOR, Role
-from remuster.supervisor.router import Call
+from remuster.supervisor.serving.router import Call
 from remuster.supervisor.waiting import Pulse, spawn
 
 log = logging.getLogger(__name__)
 _RETRY_AFTER = 5.0
 
 
-class Errand(Call):
+class Undertaking(Call):
     """`work` takes up from what is stored, so being cancelled is no worse for it than the supervisor's death.
 
     As a `Call`, this stands for all who are following.

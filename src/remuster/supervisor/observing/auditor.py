@@ -18,11 +18,11 @@ from remuster.core.reading import Session
 from remuster.core.record import Conversation, Run
 from remuster.core.words import Hosting
 from remuster.harnesses.base import Cli
-from remuster.supervisor.config import Config
-from remuster.supervisor.environments import Environments
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.probe import Probe
-from remuster.supervisor.roster import Agent, Present, Roster
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.observing.probe import Probe
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.roster import Agent, Present, Roster
 from remuster.supervisor.waiting import Shared
 from remuster.system import processes
 

@@ -9,11 +9,11 @@ from msgspec import Struct
 from remuster.core.errors import Refusal
 from remuster.core.process import Pane, PaneRef, Proc, Screen
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
-from remuster.supervisor.environments import Environments
-from remuster.supervisor.roster import Roster
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.roster import Roster
 from remuster.supervisor.waiting import Shared, spawn
-from remuster.system import limits, processes
+from remuster.system import capacity, processes
 from remuster.system.tmux import Tmux, TmuxError, Window, socket_path
 
 _BATCH = 50
@@ -133,7 +133,7 @@ class Panes:
             return
         if not await self.scan():
             raise TmuxError(self.trouble)
-        room, advice = limits.room_for_panes(self.server, len(self.by_ref))
+        room, advice = capacity.room_for_panes(self.server, len(self.by_ref))
         if fitting := batch[: max(0, room)]:
             windows, sessions = [window for window, _ in fitting], {pane.session for pane in self.by_ref.values()}
             made = await asyncio.to_thread(self.tmux().spawn, windows, sessions, own=self._own)

@@ -8,7 +8,7 @@ from remuster.core.fleet import AgentSpec, Fleet
 from remuster.fleetfile.agents import repos
 from remuster.fleetfile.load import load
 from remuster.sessions.fleets import ConfigDir, config_dirs_of
-from remuster.supervisor.journal import Journal
+from remuster.supervisor.state.journal import Journal
 from remuster.system import files
 from remuster.system.home import Home, register
 from remuster.system.host import host_name

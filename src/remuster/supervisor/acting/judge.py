@@ -17,12 +17,12 @@ from remuster.core.record import Conversation, Exit, Run
 from remuster.harnesses.base import Live
 from remuster.store import records
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.stopper import Stopper
+from remuster.supervisor.acting.stopper import Stopper
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.supervisor.waiting import spawn
 from remuster.system import keepers, processes
 from remuster.system.boots import Boot

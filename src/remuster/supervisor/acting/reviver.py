@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from remuster.core import transitions
 from remuster.core.errors import Refusal
 from remuster.core.transitions import Step
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.supervisor.waiting import spawn
 from remuster.system import processes
 

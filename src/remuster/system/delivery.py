@@ -47,26 +47,26 @@ def has_apprise() -> bool:
 
 
 def dispatch(parcel: Parcel, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
-    """Returns once a courier has the parcel. Raises OSError."""
+    """Returns once a deliverer has the parcel. Raises OSError."""
     argv = [sys.executable, "-E", "-P", "-m", __spec__.name]
     pipe, null = subprocess.PIPE, subprocess.DEVNULL
-    courier = subprocess.Popen(argv, env=env, cwd="/", stdin=pipe, stdout=pipe, stderr=null, start_new_session=True)
-    assert courier.stdin is not None
-    with contextlib.suppress(BrokenPipeError), courier.stdin:  # If it has died, its receipt says so.
-        courier.stdin.write(msgspec.json.encode(parcel))
-    return courier
+    deliverer = subprocess.Popen(argv, env=env, cwd="/", stdin=pipe, stdout=pipe, stderr=null, start_new_session=True)
+    assert deliverer.stdin is not None
+    with contextlib.suppress(BrokenPipeError), deliverer.stdin:  # If it has died, its receipt says so.
+        deliverer.stdin.write(msgspec.json.encode(parcel))
+    return deliverer
 
 
-def receipt(courier: subprocess.Popen[bytes]) -> Receipt:
-    assert courier.stdout is not None
-    with courier:
-        answer = courier.stdout.read()
+def receipt(deliverer: subprocess.Popen[bytes]) -> Receipt:
+    assert deliverer.stdout is not None
+    with deliverer:
+        answer = deliverer.stdout.read()
     try:
         return msgspec.json.decode(answer, type=Receipt)
     except msgspec.MsgspecError:
-        if courier.returncode == -signal.SIGALRM:
+        if deliverer.returncode == -signal.SIGALRM:
             return Receipt(f"it did not answer within {TIMEOUT}s")
-        return Receipt(f"the delivery ended with status {courier.returncode}", retry=True)
+        return Receipt(f"the delivery ended with status {deliverer.returncode}", retry=True)
 
 
 def _run(command: tuple[str, ...], parcel: Parcel) -> Receipt:

@@ -10,7 +10,7 @@ from remuster.core.environment import Environment
 from remuster.core.errors import Refusal
 from remuster.core.fleet import PLAIN, AgentSpec
 from remuster.harnesses.base import Cli
-from remuster.supervisor.preparer import Preparer
+from remuster.supervisor.acting.preparer import Preparer
 from remuster.system import files
 
 _Question = tuple[str, frozenset[str]]

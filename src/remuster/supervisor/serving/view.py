@@ -25,12 +25,12 @@ from remuster.core.errors import Refusal
 from remuster.core.words import Activity, State
 from remuster.render.status import status_text
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.roster import Agent, Roster
-from remuster.supervisor.router import Call, Router
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.serving.router import Call, Router
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import keepers, processes
 from remuster.system.home import Home
 from remuster.system.tmux import session_name

@@ -12,7 +12,7 @@ from remuster.core import environment
 from remuster.core.environment import Environment
 from remuster.core.fleet import AgentSpec
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
+from remuster.supervisor.state.config import Config
 from remuster.system import processes
 
 

@@ -16,7 +16,7 @@ from remuster.core.transitions import Presence
 from remuster.core.words import Role
 from remuster.store import records
 from remuster.store.writer import Store
-from remuster.supervisor.config import Config
+from remuster.supervisor.state.config import Config
 from remuster.supervisor.waiting import Pulse
 
 

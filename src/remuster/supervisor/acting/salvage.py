@@ -10,10 +10,10 @@ from remuster.core.fleet import PLAIN
 from remuster.core.process import Proc
 from remuster.core.record import Run
 from remuster.store import database
-from remuster.supervisor.config import Config
-from remuster.supervisor.journal import Journal
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.roster import Agent, Roster
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.journal import Journal
+from remuster.supervisor.state.roster import Agent, Roster
 from remuster.system import keepers, lineage, processes
 from remuster.system.home import Home
 

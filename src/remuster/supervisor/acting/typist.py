@@ -6,9 +6,9 @@ from remuster import harnesses
 from remuster.core.fleet import PLAIN
 from remuster.core.words import Activity
 from remuster.harnesses import plain
-from remuster.supervisor.observer import Observer
-from remuster.supervisor.panes import Panes
-from remuster.supervisor.roster import Agent, Present
+from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.observing.panes import Panes
+from remuster.supervisor.state.roster import Agent, Present
 from remuster.system.tmux import TmuxError
 
 _STILL_FOR = 0.7

@@ -16,9 +16,9 @@ from remuster.fleetfile.cautions import find_program
 from remuster.fleetfile.locate import FILE_VARIABLE
 from remuster.harnesses import carrying
 from remuster.harnesses.base import Cli, Order
-from remuster.supervisor.config import Config
-from remuster.supervisor.environments import Environments
-from remuster.supervisor.roster import Agent
+from remuster.supervisor.state.config import Config
+from remuster.supervisor.state.environments import Environments
+from remuster.supervisor.state.roster import Agent
 from remuster.system import git, secrets
 from remuster.system.home import Home
 

@@ -1,0 +1,1 @@
+"""The reviver and the steps that it takes. Nothing outside this package starts an agent."""

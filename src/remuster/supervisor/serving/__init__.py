@@ -1,0 +1,1 @@
+"""The socket, who is calling, and the requests about an agent's life."""

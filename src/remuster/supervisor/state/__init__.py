@@ -1,0 +1,1 @@
+"""What the supervisor holds: the fleet file, the roster, the environment and the journal."""
