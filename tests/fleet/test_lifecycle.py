@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import signal
 import time
 
@@ -36,6 +37,22 @@ def test_down_leaves_nothing_running(box):
     status = box.run("status")
     assert "NOTHING IS SUPERVISING" in status.stderr
     assert (box.agent("api")["last_exit"]["cause"], box.supervisor()) == ("stopped", None)
+
+
+@pytest.mark.parametrize("opening", ["new-window", "split-window"])
+def test_down_spares_a_persons_pane_that_opens_while_it_closes_the_session(box, opening):
+    box.fleet({"api": SLEEP, "web": SLEEP})
+    tmux = shutil.which("tmux")
+    wrapper = f"""
+        case "$*" in *source-file*) ;; *) exec {tmux} "$@" ;; esac
+        script=$(cat)
+        case "$script" in *kill-session*) {tmux} -S "$3" {opening} -d -t shop: sleep 7777 ;; esac
+        printf '%s\\n' "$script" | {tmux} "$@"
+    """
+    box.program("tmux", wrapper)
+    box.run("up")
+    box.run("down")
+    assert box.tmux("list-panes", "-a", "-F", "#{pane_start_command}").splitlines() == ["sleep 7777"]
 
 
 def test_looking_starts_no_supervisor_and_writes_nothing(box):

@@ -9,6 +9,7 @@ import os
 import re
 import signal
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
@@ -64,6 +65,13 @@ def _literal(text: str) -> str:
 def _if_still(pane: PaneRef, commands: str) -> str:
     same = f"#{{==:#{{pid}} #{{pane_id}} #{{pane_pid}},{pane.server.pid} {pane.id} {pane.pid}}}"
     return f"if-shell -F -t {pane.id} {quote(same)} {{ {commands} }}"
+
+
+def _close_session(panes: Sequence[PaneRef]) -> str:
+    """Only if it still holds just these, in this order."""
+    listed = "".join(f"{pane.id}={pane.pid}/" for pane in panes)
+    same = f"#{{==:#{{pid}} #{{W:#{{P:#{{pane_id}}=#{{pane_pid}}/}}}}end,{panes[0].server.pid} {listed}end}}"
+    return f"if-shell -F -t {panes[0].id} {quote(same)} {{ kill-session -t {panes[0].id} }}"
 
 
 class Tmux:
@@ -191,8 +199,14 @@ class Tmux:
         self._run([_if_still(pane, f"send-keys -t {pane.id} Enter")])
 
     def close(self, panes: Sequence[PaneRef]) -> None:
-        if panes:
-            self._run([_if_still(pane, f"kill-pane -t {pane.id}") for pane in panes])
+        """A session that holds nothing else goes whole: closing one pane takes tmux time for every other."""
+        if not panes:
+            return
+        closing, sessions = set(panes), defaultdict(list)
+        for pane in self._scan()[1]:
+            sessions[pane.session].append(pane.ref)
+        whole = [_close_session(held) for held in sessions.values() if closing.issuperset(held)]
+        self._run([*whole, *(_if_still(pane, f"kill-pane -t {pane.id}") for pane in panes)])
 
     def exit_when_empty(self) -> None:
         """Lets the server go by itself once nothing is left in it, so that no pane of a person's is lost."""

@@ -20,6 +20,7 @@ from remuster.system import processes
 _SETTLE = 0.5
 _READY_WITHIN = 60.0
 _STOP_MARGIN = 30.0
+_PROGRESS_STEPS = 40
 
 
 def failed(agent: Agent, verb: str, why: object) -> Outcome:
@@ -36,7 +37,8 @@ async def each(
         nonlocal done
         outcome = await act(agent)
         done += 1
-        call.send(Progress(verb, done, len(agents)))
+        if done % (len(agents) // _PROGRESS_STEPS + 1) == 0:
+            call.send(Progress(verb, done, len(agents)))
         return outcome
 
     if agents:
