@@ -167,6 +167,14 @@ def test_one_claim_wins_outlives_a_revival_and_is_stuck_while_its_holder_is_down
     assert box.json("task", "claim", "99", status=1)["error"]["code"] == "unknown-task"
 
 
+def test_a_repeated_change_to_a_task_succeeds_and_is_one_event(box):
+    box.fleet({"api": SLEEP})
+    box.run("task", "add", "twice")
+    for verb in ("claim", "claim", "release", "release", "done", "done"):
+        box.run("task", verb, "1")
+    assert [event["message"].split()[1] for event in box.events("task")] == ["added", "claimed", "released", "finished"]
+
+
 def test_a_garbled_oversized_or_stalled_client_harms_no_other(box):
     box.fleet({"api": SLEEP})
     box.run("up")

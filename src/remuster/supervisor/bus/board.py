@@ -70,40 +70,51 @@ class Board:
         caller, now = await call.caller(), time.time()
         tasks.check_title(request.title)
         task = await self._tasks.add(lambda number: Task(number, request.title, caller.name, now, now))
-        return self._noted(task, caller, "added")
+        self._note(task, caller, "added")
+        return _row(task)
 
-    async def _change(self, caller: Caller, verb: str, number: int, change: Callable[[Task], Task]) -> Task:
+    async def _change(self, caller: Caller, verb: str, done: str, number: int, rule: Callable[[Task], Task]) -> TaskRow:
+        """A repeated request makes no second event."""
         roles.require_lasting(caller, f"{verb} task {number}")
+        before = None
+
+        def change(old: Task) -> Task:
+            nonlocal before
+            before = old.state
+            return rule(old)
+
         if (task := await self._tasks.change(number, change)) is None:
             raise Refusal(
                 "unknown-task", f"cannot {verb} task {number}: there is none; `remuster task list` shows them"
             )
-        return task
+        if task.state is not before:
+            self._note(task, caller, done)
+        return _row(task)
 
     async def _claim(self, call: Call, request: ClaimTask) -> TaskRow:
         caller = await call.caller()
         conversation = await self._conversation(call, caller)
-        task = await self._change(
-            caller, "claim", request.id, lambda one: tasks.claim(one, caller, conversation, time.time())
+        return await self._change(
+            caller, "claim", "claimed", request.id, lambda one: tasks.claim(one, caller, conversation, time.time())
         )
-        return self._noted(task, caller, "claimed")
 
     async def _release(self, call: Call, request: ReleaseTask) -> TaskRow:
         caller = await call.caller()
-        task = await self._change(caller, "release", request.id, lambda one: tasks.release(one, caller, time.time()))
-        return self._noted(task, caller, "released")
+        return await self._change(
+            caller, "release", "released", request.id, lambda one: tasks.release(one, caller, time.time())
+        )
 
     async def _finish(self, call: Call, request: FinishTask) -> TaskRow:
         caller = await call.caller()
-        task = await self._change(caller, "finish", request.id, lambda one: tasks.finish(one, caller, time.time()))
-        return self._noted(task, caller, "finished")
+        return await self._change(
+            caller, "finish", "finished", request.id, lambda one: tasks.finish(one, caller, time.time())
+        )
 
-    def _noted(self, task: Task, caller: Caller, done: str) -> TaskRow:
+    def _note(self, task: Task, caller: Caller, done: str) -> None:
         agent = None if caller.name == OPERATOR else caller.name
         self._journal.add(
             "task", agent, f"{caller.name} {done} task {task.id}: {one_line(task.title, 80)}", task=task.id
         )
-        return _row(task)
 
     async def _conversation(self, call: Call, caller: Caller) -> str | None:
         if agent := self._roster.agents.get(caller.name):
