@@ -88,6 +88,7 @@ def open_to_write(path: Path) -> sqlite3.Connection:
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone stops short of the disk.
+    connection.execute("PRAGMA cache_size = -256")  # KiB. The system caches the file too.
     _migrate(connection, _version(connection, path))
     return connection
 
