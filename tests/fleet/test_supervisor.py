@@ -1,9 +1,11 @@
 import shutil
 import signal
 import sqlite3
+import time
 
 import psutil
 
+from remuster.supervisor.main import SCAN_EVERY
 from tests.rig.box import REMUSTER, SLEEP, alive, sh, until
 from tests.rig.copies import install
 
@@ -119,6 +121,19 @@ def test_a_corrupt_database_is_set_aside_and_reported_and_its_agents_stay_alive(
     assert status["agents"][0]["pid"] == pid
     box.kill(pid)
     box.revived("api", pid)
+
+
+def test_a_tick_is_one_tmux_call_for_all_agents_and_ticks_missed_in_a_sleep_are_dropped(box):
+    calls = box.root / "calls"
+    box.program("tmux", f'date +%s >>{calls}; exec {shutil.which("tmux")} "$@"')
+    box.fleet({f"a{number}": SLEEP for number in range(8)})
+    box.run("up")
+    box.kill(pid := box.supervisor(), signal.SIGSTOP)
+    time.sleep(3 * SCAN_EVERY)
+    calls.write_text("")
+    box.kill(pid, signal.SIGCONT)
+    times = until(lambda: len(seen := calls.read_text().split()) >= 2 and seen)
+    assert int(times[1]) - int(times[0]) >= SCAN_EVERY - 1
 
 
 def test_panes_are_refused_clearly_near_the_file_limit(box):
