@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import json
 import subprocess
 
@@ -7,6 +8,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.rig.box import REMUSTER, SLEEP, alive
+
+HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -49,9 +52,8 @@ def test_the_sdks_client_uses_the_tools_and_goes_on_across_a_supervisors_death(b
 
 
 def test_a_member_has_the_same_permissions_as_on_the_command_line(box):
-    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
     lines = [
-        {"id": 1, "method": "initialize", "params": hello},
+        {"id": 1, "method": "initialize", "params": HELLO},
         {"method": "notifications/initialized"},
         {"id": 2, "method": "tools/list"},
         {"id": 3, "method": "tools/call", "params": {"name": "stop", "arguments": {"name": "web"}}},
@@ -70,3 +72,26 @@ def test_a_member_has_the_same_permissions_as_on_the_command_line(box):
     print(json.dumps({"jsonrpc": "2.0", **lines[0]}), file=relay.stdin, flush=True)
     assert json.loads(relay.stdout.readline())["result"]["serverInfo"]["name"] == "remuster"
     assert psutil.Process(relay.pid).memory_info().rss < 15 << 20
+
+
+def test_a_handshake_that_was_refused_is_not_replayed_to_the_next_supervisor(box):
+    """Claude Code sends both openings to a server that is slow to answer the first."""
+    box.fleet({"api": SLEEP})
+    box.run("up")
+    relay, numbers = box.spawn([REMUSTER, "mcp"], stdin=subprocess.PIPE), itertools.count()
+    envelope = {
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientInfo": HELLO["clientInfo"],
+        "io.modelcontextprotocol/clientCapabilities": {},
+    }
+
+    def ask(method, **params):
+        request = {"jsonrpc": "2.0", "id": next(numbers), "method": method, "params": params}
+        print(json.dumps(request), file=relay.stdin, flush=True)
+        return json.loads(relay.stdout.readline())
+
+    assert "result" in ask("server/discover", _meta=envelope)
+    assert "error" in ask("initialize", **HELLO)
+    box.run("reload")
+    reply = ask("tools/call", name="whoami", _meta=envelope)
+    assert reply.get("result", {}).get("structuredContent") == {"name": "operator", "role": "operator"}, reply

@@ -1,7 +1,7 @@
 """The MCP server that each agent starts: it passes lines between stdio and the supervisor, which runs the real one.
 
-It outlives supervisors. On a new connection it replays the client's handshake, and it answers with an error any
-request that a dead supervisor left open.
+It outlives supervisors. On a new connection it replays the handshake that a server accepted, and it answers with an
+error any request that a dead supervisor left open.
 """
 
 from __future__ import annotations
@@ -78,11 +78,17 @@ class Relay:
         self._from_server = connection.rest()
         return connection
 
+    def _refused(self, number: object) -> None:
+        """A client that finds the server slow tries both eras of the protocol, and keeps the one with no handshake."""
+        if self._handshake and _message(self._handshake[0]).get("id") == number:
+            self._handshake = []
+
     def _lost(self, why: str) -> None:
         if self._connection:
             self._connection.close()
         self._connection = None
         for number in self._open.values():
+            self._refused(number)
             error = {"code": -32000, "message": f"remuster: {why}"}
             _to_client(wire.dumps({"jsonrpc": "2.0", "id": number, "error": error}).encode())
         self._open.clear()
@@ -100,9 +106,7 @@ class Relay:
         except OSError as error:
             self._lost(str(error))
             return
-        if method == "initialize":
-            self._handshake = [line]
-        elif method == "notifications/initialized":
+        if (method, len(self._handshake)) in (("initialize", 0), ("notifications/initialized", 1)):
             self._handshake.append(line)
 
     def _read_server(self, connection: wire.Connection) -> None:
@@ -118,6 +122,8 @@ class Relay:
             message = _message(line)
             if "method" not in message:
                 self._open.pop(repr(message.get("id")), None)
+            if "error" in message:
+                self._refused(message.get("id"))
             _to_client(line)
 
     def run(self) -> None:
