@@ -121,6 +121,7 @@ def test_a_block_a_clear_park_and_a_hold_are_each_alerted_once(box):
     assert parking.wait(60) == 0
     received(box, 2)
     box.git("api", "commit", "--allow-empty", "-qm", "While parked")
+    assert box.json("roll", status=None)["agents"][0]["verdict"] == "unresolved"
     assert "if its repo is as it parked it" in box.run("up", "--dry-run").stdout
     box.run("up", status=1)
     alerts = received(box, 3)

@@ -16,7 +16,7 @@ def assemble(home: Home, store: Store) -> Parts:
     limits.wire(parts, buses.waker)
     hosting.wire(parts, buses.board)
     parks = parking.wire(parts, buses.mail, buses.listeners)
-    jobs.wire(parts)
+    jobs.wire(parts, parks.here)
     alerts.wire(parts)
     timeline.wire(parts)
     _wire_cluster(parts, buses, parks)

@@ -9,18 +9,18 @@ from collections.abc import Mapping
 from remuster.api.jobs import WARNING, PreviewUp
 from remuster.api.lifecycle import Outcome, Outcomes, Up, outcomes
 from remuster.core.fleet import PLAIN
-from remuster.core.words import Role, State
+from remuster.core.words import Role
 from remuster.fleetfile.cautions import obstacles
 from remuster.harnesses import providers
 from remuster.supervisor.jobs.strangers import Stranger, strangers
 from remuster.supervisor.observing.observer import Observer
+from remuster.supervisor.parking.local_bringup import LocalBringUp
 from remuster.supervisor.serving.commands import leads_then_members
 from remuster.supervisor.serving.router import Call, Handler
-from remuster.supervisor.serving.view import View
 from remuster.supervisor.state.config import Config
 from remuster.supervisor.state.environments import Environments
 from remuster.supervisor.state.roster import Agent, Roster
-from remuster.system import git, processes
+from remuster.system import git
 
 
 async def shell_of(call: Call, env: Mapping[str, str] | None) -> Mapping[str, str]:
@@ -30,13 +30,13 @@ async def shell_of(call: Call, env: Mapping[str, str] | None) -> Mapping[str, st
 
 class Preview:
     def __init__(
-        self, config: Config, roster: Roster, environments: Environments, observer: Observer, view: View
+        self, config: Config, roster: Roster, environments: Environments, observer: Observer, bring_up: LocalBringUp
     ) -> None:
         self._config = config
         self._roster = roster
         self._environments = environments
         self._observer = observer
-        self._view = view
+        self._bring_up = bring_up
 
     async def with_warnings(self, up: Handler[Up], call: Call, request: Up) -> Outcomes:
         shell = await shell_of(call, request.env)
@@ -54,15 +54,17 @@ class Preview:
         env, others = shell or self._environments.operator, await self._strangers()
         holders = {other.session.conversation: other.proc.pid for other in others if other.session}
         ordered = [agent for group in leads_then_members(agents) for agent in group]
-        foreseen = [self._foresee(agent, request, env, holders) for agent in ordered]
+        parked = self._bring_up.to_be_checked()
+        foreseen = [self._foresee(agent, request, env, holders, agent.name in parked) for agent in ordered]
         return outcomes(foreseen, self._warnings(shell, others))
 
     def _in_file(self) -> list[Agent]:
         return [agent for agent in self._roster.listed() if agent.name in self._config.fleet.agents]
 
-    def _foresee(self, agent: Agent, request: PreviewUp, env: Mapping[str, str], holders: Mapping[str, int]) -> Outcome:
+    def _foresee(
+        self, agent: Agent, request: PreviewUp, env: Mapping[str, str], holders: Mapping[str, int], parked: bool
+    ) -> Outcome:
         name, spec, record = agent.name, agent.spec, agent.record
-        parked = self._view.row(agent, processes.now()).state in (State.PARKED, State.HELD)
         proviso = ", if its repo is as it parked it" if parked and name not in request.accept else ""
         if present := agent.present:
             result, what = ("would-resume", "told to resume") if parked else ("unchanged", "left as it is")

@@ -30,6 +30,7 @@ class Parking:
     orders: Orders
     others: Others
     site: Site
+    here: LocalBringUp
 
 
 def wire(parts: Parts, mail: Mail, listeners: Listeners) -> Parking:
@@ -67,4 +68,5 @@ def wire(parts: Parts, mail: Mail, listeners: Listeners) -> Parking:
     parts.view.summarizers.append(bring_up.summarize)
     parts.tasks.append(orders.carry_on)
     parts.scans.extend([blocks.scan, local_roll.scan])
-    return Parking(orders, others, Site(store, ledger, local_roll, local_park, local_bring_up, parker, bring_up))
+    site = Site(store, ledger, local_roll, local_park, local_bring_up, parker, bring_up)
+    return Parking(orders, others, site, local_bring_up)

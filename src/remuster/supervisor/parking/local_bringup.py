@@ -69,6 +69,11 @@ class LocalBringUp:
         down = (agent for agent in self._ledger.members() if not _is_running(agent))
         return park.open and (park.cleared or park.ending or any(self._has_parked(agent) for agent in down))
 
+    def to_be_checked(self) -> set[str]:
+        """Those that an `up` would now hold to their PARK.md."""
+        due = filter(self._ledger.is_due, self._ledger.members()) if self.is_parked() else ()
+        return {agent.name for agent in due if self._has_parked(agent)}
+
     def is_owed(self, name: str) -> bool:
         """Whether the park has left anything to do for this agent."""
         agent = self._roster.agents.get(name)
