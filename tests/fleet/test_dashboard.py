@@ -40,10 +40,10 @@ def test_who_needs_a_person_comes_first_and_keys_act_only_after_asking(box, monk
         await viewer.until(lambda: not viewer.app.errands.under_way)
         await viewer.press("x", "y")
         await viewer.until(lambda: "stopped" in viewer.line("api") and not viewer.app.errands.under_way)
-        await viewer.press("s")
-        box.wait("api", state="running")
-        await viewer.press("m")
+        await viewer.press("s", "m")  # The start is confirmed after the move is refused, and must not cover that.
+        await viewer.until(lambda: not viewer.app.errands.under_way)
         await viewer.sees("cannot move api")
+        box.wait("api", state="running")
 
         await viewer.press("w", *"[b]q[/]", "enter")
         await viewer.sees("sent to api", "2 need you")

@@ -5,7 +5,6 @@ import subprocess
 from collections.abc import Callable
 from typing import TypeVar
 
-from rich.text import Text
 from textual.app import SuspendNotSupported
 from textual.timer import Timer
 from textual.widgets import Static
@@ -31,22 +30,29 @@ class Errands(Static):
         self.under_way: list[str] = []
         self._client = client
         self._on_done = on_done
-        self._news: list[Text] = []
+        self._news: list[ink.Cell] = []
         self._fading: Timer | None = None
         self._drafts: dict[str, str] = {}
         self.display = False
 
     def tell(self, *news: ink.Cell) -> None:
-        self._news = [ink.line(one) for one in news]
+        """An errand that ends later does not cover another's bad news."""
+        self._show([*(one for one in self._news if one[1] == ink.BAD and one not in news), *news])
+
+    def clear(self) -> None:
+        self._show([])
+
+    def _show(self, news: list[ink.Cell]) -> None:
+        self._news = news
         if self._fading:
             self._fading.stop()
         if news and all(style != ink.BAD for _, style in news):
-            self._fading = self.set_timer(_SHOWN_FOR, self.tell)
+            self._fading = self.set_timer(_SHOWN_FOR, self.clear)
         self._draw()
 
     def _draw(self) -> None:
         doing = [ink.line((", ".join(self.under_way) + "…", ink.WARN))] if self.under_way else []
-        self.update(ink.lines(doing + self._news))
+        self.update(ink.lines(doing + [ink.line(one) for one in self._news]))
         self.display = bool(doing or self._news)
 
     def run(self, doing: str, work: Callable[[], T], then: Callable[[T], object]) -> None:
@@ -60,7 +66,7 @@ class Errands(Static):
             self._on_done()
 
         self.under_way.append(doing)
-        self.tell()
+        self.clear()
         in_background(lambda: self.call_later(finish, attempt(work)))
 
     def change(self, doing: str, work: Callable[[], Outcomes]) -> None:

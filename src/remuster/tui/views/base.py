@@ -173,7 +173,7 @@ class View(Vertical, Generic[A, R]):
         self._search.focus()
 
     def action_back(self) -> None:
-        self.errands.tell()
+        self.errands.clear()
         self._search.value, self._search.display = "", False
         self.table.focus()
 
