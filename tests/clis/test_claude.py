@@ -101,7 +101,7 @@ def test_a_start_that_stops_at_a_dialog_is_waiting_and_not_counted_as_up(box, cl
     assert box.json("up", status=1)["agents"][0]["result"] == "waiting"
     row = box.agent("api")
     assert (row["state"], row["activity"], row["waiting_for"]) == ("starting", "waiting", "folder trust")
-    assert "Trust this folder?" in box.screen("api")
+    assert "trust this folder" in box.screen("api").lower()
 
 
 def test_a_conversation_that_is_open_elsewhere_is_not_resumed_again(box, claude):

@@ -47,7 +47,7 @@ class Claude(Cli):
     config_variable = "CLAUDE_CONFIG_DIR"
     default_folder = ".claude"
     token_variables = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
-    tested_versions = ("2.1.358",)
+    tested_versions = ("2.1.309", "2.1.358")
     history = ClaudeHistory()
     accounts = ClaudeAccounts()
     bell = ClaudeBell()
