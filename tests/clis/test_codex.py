@@ -44,7 +44,7 @@ def test_stop_types_nothing_at_a_draft(box, codex):
     assert box.agent("api")["last_exit"]["signal"] == 15
     assert not codex.mock.turns()
     box.run("start", "api")  # It was never prompted, so there is nothing to resume.
-    assert box.agent("api")["activity"] == "idle"
+    box.wait("api", activity="idle", state="running")
 
 
 def test_an_approval_is_waiting_and_a_secret_is_in_no_snapshot(box, codex):

@@ -1,5 +1,6 @@
 import signal
 import sys
+import time
 
 import pytest
 
@@ -119,6 +120,7 @@ def test_an_exit_while_the_system_says_that_it_is_stopping_is_a_shutdown(machine
     box.run("up")
     box.type("early", "bye")
     box.read("asked")
+    time.sleep(1.1)  # An ending within a second of the first that met "stopping" is counted with it.
     box.write("system", "stopping\n")
     before = box.agents()
     for name in ("late", "sour"):
