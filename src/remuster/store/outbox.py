@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from remuster.core.cluster import Letter, Mark
 from remuster.store.messages import READ_KEPT, READ_KEPT_FOR
+from remuster.store.writer import Store
 
 
 def foreign_key(machine: str, message_id: int, at: float) -> str:
@@ -33,8 +34,8 @@ def confirm(db: sqlite3.Connection, host: str, through: int, at: float) -> int:
     return db.execute(sql, (host, through, at)).rowcount
 
 
-def discard(db: sqlite3.Connection, host: str) -> None:
-    db.execute("DELETE FROM outbox WHERE host = ?", (host,))
+def discard(store: Store, host: str) -> None:
+    store.stage(("discard", host), "DELETE FROM outbox WHERE host = ?", host)
 
 
 def prune(db: sqlite3.Connection, now: float) -> None:

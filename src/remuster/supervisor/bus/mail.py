@@ -1,6 +1,7 @@
 """The mailboxes. What this class says of them is on disk."""
 
 import asyncio
+import contextlib
 import os
 import sqlite3
 import time
@@ -16,7 +17,7 @@ from remuster.core.errors import Refusal, did_you_mean
 from remuster.core.words import EVERYONE, OPERATOR, SUPERVISOR
 from remuster.store import messages, outbox
 from remuster.store.messages import Mailbox, Stored
-from remuster.store.writer import Store
+from remuster.store.writer import CannotWrite, Store
 from remuster.supervisor.state.config import Config
 from remuster.supervisor.state.roster import Roster
 from remuster.supervisor.waiting import Pulse
@@ -207,17 +208,16 @@ class Mail:
 
     async def prune_for_ever(self) -> None:
         while True:
-            for owner in list(self._boxes):
-                await self._prune(owner)
-            if self.abroad and not self._store.trouble:
-                await self._store.transact(lambda db: outbox.prune(db, time.time()))
+            with contextlib.suppress(CannotWrite):
+                for owner in list(self._boxes):
+                    await self._prune(owner)
+                if self.abroad:
+                    await self._store.transact(lambda db: outbox.prune(db, time.time()))
             await asyncio.sleep(_PRUNE_EVERY)
 
     async def _prune(self, owner: str) -> None:
         def work(db: sqlite3.Connection) -> None:
             messages.prune(db, owner, doomed)
 
-        while not self._store.trouble and (
-            doomed := messages.prunable(self._store.db, owner, self.box(owner), time.time())
-        ):
+        while doomed := messages.prunable(self._store.db, owner, self.box(owner), time.time()):
             await self._store.transact(work)

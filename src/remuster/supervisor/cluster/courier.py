@@ -71,7 +71,7 @@ class Courier:
     def give_up_on(self, host: str) -> None:
         """Mail for a released name is kept while the fleet file names it, for the machine that takes it over."""
         if host not in self._peers.agents():
-            spawn(self._store.transact(lambda db: outbox.discard(db, host)))
+            outbox.discard(self._store, host)
 
     async def send(self, hub: "Hub") -> None:
         await hub.listen(hub.subject("receipt", self._link.host), lambda _, data, __: self._on_receipt(data))

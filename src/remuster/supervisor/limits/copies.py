@@ -9,7 +9,7 @@ from remuster import harnesses
 from remuster.core.record import Conversation
 from remuster.core.words import Activity
 from remuster.harnesses import carrying
-from remuster.store.writer import Store
+from remuster.store.writer import CannotWrite, Store
 from remuster.supervisor.state.roster import Agent, Roster
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,10 @@ class Copies:
 
     async def remove(self, agent: Agent) -> None:
         async with self._turn:
-            await self._store.synced()  # Or the next supervisor could look for it where it was.
+            try:
+                await self._store.synced()  # Or the next supervisor could look for it where it was.
+            except CannotWrite:
+                return  # A later scan removes it.
             carried, run, reading = agent.record.carried, agent.record.open_run, agent.reading
             if not (carried and carried.copies and run and run.ready and run.config_dir) or run.ending:
                 return

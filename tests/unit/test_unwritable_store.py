@@ -1,0 +1,49 @@
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from remuster.store import database, outbox
+from remuster.store.writer import CannotWrite, Store
+from remuster.supervisor.limits.copies import Copies
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = Store(database.open_to_write(tmp_path / "state.db"), writable=True)
+    yield store
+    store.db.close()
+
+
+def test_an_old_copy_stays_and_fails_no_move_while_the_move_cannot_be_written(store, tmp_path):
+    copy = tmp_path / "old/projects/work/talk.jsonl"
+    for path in (copy, tmp_path / "new/projects/work/talk.jsonl"):
+        path.parent.mkdir(parents=True)
+        path.write_text("{}\n")
+    carried = SimpleNamespace(conversation="talk", copies=(str(tmp_path / "old"),))
+    run = SimpleNamespace(ready=True, config_dir=str(tmp_path / "new"), ending=None, start=None, harness="claude")
+    record = SimpleNamespace(carried=carried, open_run=run)
+
+    async def remove():
+        store.db.execute("PRAGMA query_only = ON")
+        store.set("moved", True)
+        await Copies(store, None).remove(SimpleNamespace(record=record, reading=SimpleNamespace(replied_at=1)))
+
+    asyncio.run(remove())
+    assert "cannot write" in store.trouble
+    assert copy.exists()
+
+
+def test_a_released_machines_mail_is_discarded_once_the_database_can_be_written(store):
+    async def release():
+        store.db.execute("INSERT INTO outbox (host, message) VALUES ('gone', 1)")
+        store.db.execute("PRAGMA query_only = ON")
+        outbox.discard(store, "gone")
+        with pytest.raises(CannotWrite):
+            await store.synced()
+        assert outbox.counts(store.db) == {"gone": 1}
+        store.db.execute("PRAGMA query_only = OFF")
+        await store.synced()
+
+    asyncio.run(release())
+    assert outbox.counts(store.db) == {}
