@@ -1,6 +1,7 @@
 """Hands a relay's connection to the MCP server, whose tools make the same requests as the commands do."""
 
 import asyncio
+import gc
 import importlib
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -51,7 +52,11 @@ class _ToolCall(Call):
 
 async def _load_sdk() -> None:
     """It takes a second, and more memory than all the rest of the supervisor, so that waits until it is wanted."""
-    await asyncio.to_thread(importlib.import_module, "remuster.mcp.server")
+    gc.disable()  # Importing makes no garbage, and looking for some takes a sixth of the time.
+    try:
+        await asyncio.to_thread(importlib.import_module, "remuster.mcp.server")
+    finally:
+        gc.enable()
 
 
 class Tools:
