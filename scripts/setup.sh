@@ -39,12 +39,7 @@ find_python() {
     return 1
 }
 
-# usage: python_packages NAME PIP_ARGUMENT...    Installs again only when the pins or the project's metadata change.
-python_packages() {
-    stamp="$venv/.installed-$1"
-    shift
-    wanted=$({ echo "$root"; cat "$root/pyproject.toml" "$root/requirements-dev.txt"; } | cksum)
-    [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && return 0
+make_venv() {
     if [ ! -x "$venv/bin/pip" ]; then
         find_python
         "$python" -c 'import ensurepip' 2>/dev/null || apt_install python3-venv || {
@@ -53,6 +48,15 @@ python_packages() {
         }
         "$python" -m venv "$venv"
     fi
+}
+
+# usage: python_packages NAME PIP_ARGUMENT...    Installs again only when the pins or the project's metadata change.
+python_packages() {
+    stamp="$venv/.installed-$1"
+    shift
+    wanted=$({ echo "$root"; cat "$root/pyproject.toml" "$root/requirements-dev.txt"; } | cksum)
+    [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && return 0
+    make_venv
     echo "installing Python packages into $venv" >&2
     "$venv/bin/python" -m pip install -q --disable-pip-version-check -c "$root/requirements-dev.txt" "$@" >&2
     echo "$wanted" >"$stamp"
@@ -70,8 +74,14 @@ npm_packages() {
     echo "$*" >"$folder/.installed"
 }
 
-development_packages() {
+# All that may need apt, which does one thing at a time.
+development_programs() {
     need tmux tmux tmux
     need git git git
+    make_venv
+}
+
+development_packages() {
+    development_programs
     python_packages development -r "$root/requirements-dev.txt" -e "$root[notify,cluster]"
 }
