@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import sqlite3
@@ -179,3 +180,20 @@ def test_a_keeper_that_can_never_write_its_record_fails_the_start_instead_of_han
     machine.exec(["mount", "-t", "tmpfs", "-o", "ro", "tmpfs", machine.state / "runs"])
     assert "its keeper ended before the agent began" in machine.run("start", "api", status=1).stderr
     until(lambda: "Read-only file system" in machine.run("peek", "api").stdout)
+
+
+def test_a_start_whose_terminal_goes_just_before_the_program_runs_is_tried_again(box):
+    command = install(box.root / "copy")
+    keeper, step = box.root / "copy/lib/remuster/keeper/keep.py", "os.setpgid(0, 0)"
+    gate = box.dir / "gate"
+    os.mkfifo(gate)
+    pause = f"os.path.exists({str(gate)!r}) and open({str(gate)!r}).read(); {step}"
+    keeper.write_text(keeper.read_text().replace(step, pause))
+    box.fleet({"api": SLEEP})
+    up = box.spawn([command, "up"])
+    with gate.open("w"):
+        gate.unlink()
+        box.kill(server := int(box.tmux("display", "-p", "#{pid}")))
+        until(lambda: not alive(server))
+    assert up.wait(60) == 0, up.stderr.read()
+    assert box.wait("api", state="running")["revives"]["used"] == 0

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import time
+from errno import ENOTTY
 
 from msgspec.structs import replace
 
@@ -72,7 +73,8 @@ class Judge:
         kept = keepers.read(self._home, run) if run.keeper else None
         ending = kept.ending if kept else None
         if kept and not rebooted and ((ending and ending.exec_errno) or not (kept.began or run.proc)):
-            await self._never_ran(agent, run, ending.exec_errno if ending else None)
+            # A terminal that goes at that moment is no fault of the program's.
+            await self._never_ran(agent, run, ending.exec_errno if ending and ending.exec_errno != ENOTTY else None)
             return
 
         remains = await self._remains(agent, run)
