@@ -62,6 +62,7 @@ def budgets(rig):
         if reason == "revival" and "proc" in run:
             recent[key] = [at for at in recent[key] if began["uptime"] - at < BUDGET["per"]] + [began["uptime"]]
             if len(recent[key]) > BUDGET["limit"]:
-                rig.violations.append(f"{run['agent']} was revived {len(recent[key])} times in {BUDGET['per']}s")
+                what = f"{run['agent']} was revived {len(recent[key])} times in {BUDGET['per']}s"
+                rig.violations.append(f"{what}, at the uptimes {recent[key]}; the last run: {run}")
         elif reason != "revival":
             recent[key] = []

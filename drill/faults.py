@@ -80,6 +80,11 @@ def jump_clock(rig, random):
     return True
 
 
+def _inner_pid(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(next(line for line in status.splitlines() if line.startswith("NSpid")).split()[-1])
+
+
 def reuse_pid(rig, random):
     """With no supervisor to see it, an agent and its keeper die, and a bystander is given the pid of one of them."""
     draw = random.random()
@@ -89,16 +94,19 @@ def reuse_pid(rig, random):
         pair = [agent.parent(), agent]
         if pair[0] not in rig.processes("keeper"):
             return False
-        status = Path(f"/proc/{pair[int(draw * 100) % 2].pid}/status").read_text()
-        pid = int(next(line for line in status.splitlines() if line.startswith("NSpid")).split()[-1])
-        for process in (*rig.processes("supervisor"), *pair):
+        chosen = pair[int(draw * 100) % 2]
+        pid = _inner_pid(chosen)
+        # A keeper's pid is not free while an orphan is left in the session that it led.
+        orphans = [] if chosen is agent else agent.children(recursive=True)
+        for process in (*rig.processes("supervisor"), *pair, *orphans):
             process.kill()
         time.sleep(0.05)
         script = f'echo {pid - 1} >/proc/sys/kernel/ns_last_pid; "$@" </dev/null >/dev/null 2>&1 &'
         rig.box.exec([*sh(script), "sh", *rig.bystander_command()])
         time.sleep(0.05)
-        rig.bystanders += [one for one in rig.processes("bystander") if one not in rig.bystanders]
-        return True
+        newcomers = [one for one in rig.processes("bystander") if one not in rig.bystanders]
+        rig.bystanders += newcomers
+        return pid in map(_inner_pid, newcomers)
     return False
 
 

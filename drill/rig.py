@@ -24,7 +24,7 @@ time.time = lambda: real() + float(offset.read_text())
 # Each guard, as the line of the source that keeps it and the line that drops it.
 GUARDS = {
     "orphans": ("core/transitions.py", "    if record.sweep:\n", "    if False:\n"),
-    "identity": ("system/processes/linux.py", "Proc(boot_id(), pid, int(fields[19]))", 'Proc("", pid, 0)'),
+    "identity": ("system/processes/__init__.py", "            if not alive(proc):\n", "            if False:\n"),
     "budget": ("core/revival.py", "    if used >= budget.limit:\n", "    used = 0\n    if False:\n"),
     "durability": (
         "store/writer.py",
@@ -117,11 +117,15 @@ class Rig:
         return found
 
     def note_runs(self):
-        """Only an agent's latest runs are kept, so they are collected along the way."""
+        """Only an agent's latest runs are kept, so they are collected along the way.
+
+        One that goes before it has an ending was withdrawn: it was forked, and never ran its program.
+        """
         with contextlib.suppress(sqlite3.Error, StopIteration):
             db = sqlite3.connect(f"file:{self.box.state}/state.db?mode=ro", uri=True)
             with contextlib.closing(db):
-                self.runs |= dict(db.execute("SELECT id, run FROM runs"))
+                kept = dict(db.execute("SELECT id, run FROM runs"))
+                self.runs = {key: run for key, run in self.runs.items() if key in kept or b'"exit":' in run} | kept
 
     def close(self):
         if self.box.prefix:
