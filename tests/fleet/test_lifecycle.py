@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import signal
@@ -8,6 +9,7 @@ import psutil
 import pytest
 
 from tests.rig.box import REMUSTER, SLEEP, alive, sh, until
+from tests.rig.copies import install
 
 STUBBORN = sh(
     "trap '' HUP TERM; setsid sh -c 'trap \"\" TERM; echo $$ >child; exec sleep 100000' & while :; do sleep 1; done"
@@ -96,6 +98,42 @@ def test_an_agent_that_dies_on_starting_is_reported_and_its_screen_stays(box):
     assert box.json("up", status=1)["agents"][0]["result"] == "died"
     assert box.agent("api")["last_exit"]["code"] == 3
     assert "the last words" in box.run("peek", "api").stdout
+
+
+def test_peek_follows_an_agent_that_is_revived_while_it_looks(box):
+    box.fleet({"api": sh("echo I am $$; exec sleep 100000")})
+    box.run("up")
+    first = box.agent("api")["pid"]
+    # Holds the client between learning of the pane and reading it.
+    command, gate = install(box.root / "copy"), box.dir / "gate"
+    screens, step = box.root / "copy/lib/remuster/client/screens.py", "    if place.pane is None:"
+    screens.write_text(screens.read_text().replace(step, f"    open({str(gate)!r}).read()\n{step}"))
+    os.mkfifo(gate)
+    peek = box.spawn([command, "peek", "api"])
+    with gate.open("w"):
+        box.kill(first)
+        second = until(lambda: (pid := box.agent("api")["pid"]) != first and pid)
+        until(lambda: f"I am {second}" in box.run("peek", "api").stdout)
+    assert peek.wait(60) == 0, peek.stderr.read()
+    assert f"I am {second}" in peek.stdout.read()
+
+
+def test_peek_finds_a_pane_that_tmux_has_respawned_and_not_yet_reported(box):
+    box.fleet({"api": SLEEP})
+    tmux, gate = shutil.which("tmux"), box.dir / "gate"
+    wrapper = f"""
+        case "$*" in *source-file*) ;; *) exec {tmux} "$@" ;; esac
+        script=$(cat)
+        printf '%s\\n' "$script" | {tmux} "$@"
+        case "$script" in *respawn-pane*) [ ! -p {gate} ] || cat {gate} ;; esac
+    """
+    box.program("tmux", wrapper)
+    box.run("up")
+    os.mkfifo(gate)
+    box.kill(box.agent("api")["pid"])
+    with gate.open("w"):
+        gate.unlink()
+        assert box.json("peek", "api")["name"] == "api"
 
 
 def test_stop_returns_only_when_a_stubborn_agent_and_its_setsid_child_are_gone(box):

@@ -14,7 +14,8 @@ def read(place: Place, name: str, history: int = 0) -> Screen:
     if place.pane is None:
         raise Refusal("no-pane", f"cannot peek at {name} here: a screen stays on its own machine; attach to it instead")
     try:
-        screen = Tmux(place.socket, environment.storable(os.environ)).read(place.pane, history)
+        # The agent may have been revived in its pane since the supervisor named it.
+        screen = Tmux(place.socket, environment.storable(os.environ)).read(place.pane, history, even_respawned=True)
     except TmuxError as error:
         raise Refusal("tmux", f"cannot peek at {name}: {error}") from None
     if screen is None:

@@ -67,6 +67,11 @@ def _if_still(pane: PaneRef, commands: str) -> str:
     return f"if-shell -F -t {pane.id} {quote(same)} {{ {commands} }}"
 
 
+def _if_on_server(pane: PaneRef, commands: str) -> str:
+    same = f"#{{==:#{{pid}} #{{pane_id}},{pane.server.pid} {pane.id}}}"
+    return f"if-shell -F -t {pane.id} {quote(same)} {{ {commands} }}"
+
+
 def _close_session(panes: Sequence[PaneRef]) -> str:
     """Only if it still holds just these, in this order."""
     listed = "".join(f"{pane.id}={pane.pid}/" for pane in panes)
@@ -180,10 +185,11 @@ class Tmux:
     def label(self, pane: PaneRef, label: str) -> None:
         self._run([_if_still(pane, f"rename-window -t {pane.id} -- {_literal(label)}")])
 
-    def read(self, pane: PaneRef, history: int = 0) -> Screen | None:
+    def read(self, pane: PaneRef, history: int = 0, *, even_respawned: bool = False) -> Screen | None:
         """None if the pane is no longer there."""
+        guarded = _if_on_server if even_respawned else _if_still
         cursor = f"display -p -t {pane.id} {quote('#{cursor_x} #{cursor_y} #{pane_in_mode}')}"
-        output = self._run([_if_still(pane, f"{cursor} ; capture-pane -p -e -S {-history} -t {pane.id}")])
+        output = self._run([guarded(pane, f"{cursor} ; capture-pane -p -e -S {-history} -t {pane.id}")])
         head, *lines = output.text.removesuffix("\n").split("\n")
         if not re.fullmatch(r"\d+ \d+ \d+", head):
             return None

@@ -211,6 +211,8 @@ class View:
         agent = self._roster.get(request.name, verb)
         present = agent.present
         pane = present.pane if present else agent.record.pane
+        if pane and (agent.record.start or agent.record.open_run):  # A respawn can fall between record and scan.
+            pane = next((ref for ref in self._panes.by_ref if (ref.server, ref.id) == (pane.server, pane.id)), pane)
         if pane is None or (pane.socket == socket and pane not in self._panes.by_ref):
             raise Refusal("no-pane", f"cannot {verb} {agent.name}: it has no pane; `remuster status` says why")
         return Place(pane.socket, pane)
