@@ -3,9 +3,11 @@ import shutil
 import signal
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
+from remuster.keeper import wire
 from remuster.supervisor.main import SCAN_EVERY
 from tests.rig.box import REMUSTER, SLEEP, alive, sh, until
 from tests.rig.copies import install
@@ -197,3 +199,21 @@ def test_a_start_whose_terminal_goes_just_before_the_program_runs_is_tried_again
         until(lambda: not alive(server))
     assert up.wait(60) == 0, up.stderr.read()
     assert box.wait("api", state="running")["revives"]["used"] == 0
+
+
+def test_clients_that_ask_up_to_the_supervisors_end_get_answers_and_then_a_closed_connection(box):
+    def ask_to_the_end(connection):
+        try:
+            while True:
+                connection.ask("timelines", names=["api"])
+        except OSError as error:
+            connection.close()
+            return error
+
+    box.fleet({"api": SLEEP})
+    box.run("up")
+    with ThreadPoolExecutor(8) as pool:
+        for _ in range(3):
+            endings = pool.map(ask_to_the_end, [wire.Connection(str(box.state), 60) for _ in range(8)])
+            box.run("reload")
+            assert [error for error in endings if not isinstance(error, ConnectionError)] == []

@@ -40,8 +40,6 @@ def supervise(home: Home, operator_env: dict[str, str] | None) -> None:
     capacity.raise_file_limit()
     runner = asyncio.Runner()
     runner.run(_run(home, lock, operator_env))
-    logging.shutdown()
-    os._exit(0)  # A thread may be waiting on a frozen tmux, and nothing that it does still matters.
 
 
 def _replace_database(home: Home, error: Exception) -> None:
@@ -113,6 +111,9 @@ async def _run(home: Home, lock: int, operator_env: dict[str, str] | None) -> No
     await asyncio.sleep(0.02)  # The reply to whoever asked for this is on its way out.
     store.commit()
     store.db.close()
+    logging.shutdown()
+    # At once: another turn of the loop would use the closed database, and a thread may be waiting on a frozen tmux.
+    os._exit(0)
 
 
 async def _keep_running(task: Work) -> None:
