@@ -40,7 +40,9 @@ def test_init_from_running_adopts_sessions_as_they_run_and_they_come_back_with_t
 
     shell = {"ANTHROPIC_BASE_URL": claude.mock.url, "ANTHROPIC_AUTH_TOKEN": "made-up"}
     result = box.json("init", "--from-running", env=shell)
-    assert "at a dialog" in result["notes"][0]
+    (left_out,) = (note for note in result["notes"] if f"{box.root}/" in note)  # It sees other tests' sessions too.
+    assert f"{box.dir}/untrusted" in left_out
+    assert "at a dialog" in left_out
     assert {one["name"]: (one["tab"], one["dir"], one["command"]) for one in box.json("check")["agents"]} == {
         "my-api": ("my api", str(box.dir), ["claude", "--model", "sonnet", "--allowedTools", "Bash(ls *)"]),
         "web": ("web", str(web), ["claude"]),

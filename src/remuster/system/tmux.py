@@ -123,8 +123,10 @@ class Tmux:
                 raise TmuxError(f"tmux failed: {output.complaint}")
             return None, []
         server = processes.identify(int(head))
+        if server is None:
+            raise TmuxError(f"the tmux server (pid {head}) has ended, or cannot be seen from here")
         empty = not rows[0] and re.search("no current target|no sessions", output.complaint)
-        if server is None or (output.status and not empty):
+        if output.status and not empty:
             raise TmuxError(f"tmux failed: {output.complaint}")
         panes: dict[str, Pane] = {}  # Grouped sessions list a pane once each.
         for line in rows[:-1]:
