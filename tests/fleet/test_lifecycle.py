@@ -323,3 +323,17 @@ def test_a_quick_status_prints_what_the_full_command_line_would(box):
         full = box.run("status", *options, f"--file={box.file}", env={"PYTHONPROFILEIMPORTTIME": "1"})
         assert ("click" in quick.stderr, "click" in full.stderr) == (False, True)
         assert re.sub(r"\w+ ago", "", quick.stdout) == re.sub(r"\w+ ago", "", full.stdout) != ""
+
+
+@pytest.mark.parametrize("stopping", [["down"], ["stop", "--all"]])
+def test_a_stop_also_calls_off_the_members_whose_turn_in_an_up_has_not_come(box, stopping):
+    # A lead that never becomes ready holds `up` before the members.
+    box.program("claude", '[ "$1" = --version ] && echo "2.1.358 (Claude Code)" || exec sleep 100000')
+    box.fleet({"api": SLEEP}, leaders={"opus": {"tab": "lead", "command": ["claude"]}})
+    up = box.spawn([REMUSTER, "up"])
+    box.wait("opus", lambda row: row["pid"])
+    box.run(*stopping)
+    assert up.wait(60) == 1
+    assert {name: row["state"] for name, row in box.agents().items()} == {"opus": "stopped", "api": "stopped"}
+    assert [event["agent"] for event in box.events("started")] == ["opus"]
+    assert box.json("start", "api")["ok"]

@@ -1,5 +1,8 @@
 """This machine's part in a park: beginning it, stopping its agents, and calling it off."""
 
+import functools
+import time
+
 from remuster.api.lifecycle import Outcome
 from remuster.core.rollcall import BACK_TO_WORK, PARK
 from remuster.core.words import EVERYONE, SUPERVISOR, Role
@@ -84,7 +87,8 @@ class LocalPark:
         owed = self._ledger.park.running
         down = [one for one in self._roster.listed() if one.name in owed and one.wanted and not one.found]
         groups = leads_then_members([one for one in down if not one.record.open_run or one.record.open_run.ending])
-        started = [one for group in groups for one in await each(call, "starting", group, self._lifecycle.start)]
+        start = functools.partial(self._lifecycle.start, asked=time.monotonic())
+        started = [one for group in groups for one in await each(call, "starting", group, start)]
         self._ledger.end()
         await self._store.synced()
         return started

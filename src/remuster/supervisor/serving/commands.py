@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import time
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
@@ -56,7 +57,6 @@ class Commands:
         self._rolling = rolling
         self._panes = panes
         self._exits = exits
-        self._going_down = False
         self.finished = asyncio.Event()
 
     def serve(self, router: Router) -> None:
@@ -79,7 +79,7 @@ class Commands:
         self, caller: Caller, env: Environment | None, agents: Sequence[Agent], *, for_next_boot: bool = False
     ) -> None:
         """An agent's own environment holds its secrets, so only the operator's is taken."""
-        if self._going_down:
+        if self._lifecycle.going_down:
             raise Refusal("going-down", "cannot start anything: the fleet is being taken down")
         if env is not None and caller.role is Role.OPERATOR:
             self._environments.take(env, for_next_boot=for_next_boot)
@@ -116,11 +116,13 @@ class Commands:
         return await self._start_all(call, agents, fresh=request.fresh)
 
     async def _start_all(self, call: Call, agents: Sequence[Agent], *, fresh: bool) -> Outcomes:
+        asked = time.monotonic()
+
         async def start(agent: Agent) -> Outcome:
             if agent.spec.command is None and not agent.present:
                 message = f"{agent.name} is absent: a person starts it, in a window labelled {agent.spec.tab!r}"
                 return Outcome(agent.name, True, "skipped", message)
-            return await self._lifecycle.start(agent, fresh=fresh)
+            return await self._lifecycle.start(agent, fresh=fresh, asked=asked)
 
         return outcomes(
             [one for group in leads_then_members(agents) for one in await each(call, "starting", group, start)]
@@ -182,7 +184,7 @@ class Commands:
 
     async def _down(self, call: Call, request: Down) -> Outcomes:
         roles.require_commander(await call.caller(), "take the fleet down")
-        self._going_down = True
+        self._lifecycle.going_down = True
         try:
             agents = [agent for agent in self._roster.agents.values() if agent.listed or agent.record.orphans]
             result = outcomes(await self.stop_all(call, None, agents))
@@ -191,7 +193,7 @@ class Commands:
                 self._finish(successor=False)
             return result
         finally:
-            self._going_down = self.finished.is_set()
+            self._lifecycle.going_down = self.finished.is_set()
 
     async def _close_panes(self, result: Outcomes) -> None:
         agents = [agent for agent in self._roster.agents.values() if agent.record.pane]

@@ -1,6 +1,7 @@
 """Starting, stopping and restarting single agents: records the wish, and then waits to see it come true."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from remuster.api.base import Progress
@@ -52,9 +53,21 @@ class Lifecycle:
         self._roster = roster
         self._observer = observer
         self._preparer = preparer
+        self._stop_asked: dict[str, float] = {}
+        self.going_down = False
 
-    async def start(self, agent: Agent, *, fresh: bool = False, opening: str | None = None) -> Outcome:
-        """Leaves a running agent as it is. `opening` is said to the agent as it starts."""
+    def _require_still_wanted(self, agent: Agent, asked: float) -> None:
+        """A stop outranks a start that was asked for before it, and that has been waiting for its turn."""
+        if self.going_down:
+            raise Refusal("going-down", "the fleet is being taken down")
+        if self._stop_asked.get(agent.name, asked) > asked:
+            raise Refusal("withdrawn", "it was stopped meanwhile")
+
+    async def start(
+        self, agent: Agent, *, fresh: bool = False, opening: str | None = None, asked: float | None = None
+    ) -> Outcome:
+        """Leaves a running agent as it is. `opening` is said to it as it starts; `asked` is on the monotonic clock."""
+        asked = time.monotonic() if asked is None else asked
         await agent.changed.until(lambda: not self._observer.is_dying(agent), 5)
         run = agent.record.open_run
         if run and not run.ending:
@@ -62,6 +75,10 @@ class Lifecycle:
         if agent.spec.command is None and not agent.found:
             return failed(agent, "start", f"it has no command; open a tmux window labelled {agent.spec.tab!r} for it")
         if agent.spec.command is not None:
+            try:
+                self._require_still_wanted(agent, asked)
+            except Refusal as refusal:
+                return failed(agent, "start", refusal)
             start = Start(Reason.ASKED, processes.now(), fresh=fresh, opening=opening)
             self._roster.set_trouble(agent, None)
             self._roster.update(agent, transitions.ask_start(agent.record, start))
@@ -71,7 +88,9 @@ class Lifecycle:
         """Returns once the wish is on disk. Raises Refusal, and stops nothing, if the agent could not come back."""
         if agent.found:
             raise Refusal("not-ours", "a person started it, and remuster ends only what it launched or adopted")
+        asked = time.monotonic()
         await self._preparer.check(agent, start, start.account or agent.record.account)
+        self._require_still_wanted(agent, asked)
         self._roster.set_trouble(agent, None)
         self._roster.update(agent, transitions.ask_restart(agent.record, start))
         await self._store.synced()
@@ -146,6 +165,7 @@ class Lifecycle:
         name, record = agent.name, agent.record
         if agent.found:
             return failed(agent, "stop", "a person started it, and remuster ends only what it launched or adopted")
+        self._stop_asked[name] = time.monotonic()
         self._roster.set_trouble(agent, None)
         self._roster.update(agent, transitions.ask_stop(record))
         try:
