@@ -1,6 +1,8 @@
+import contextlib
 import json
 import shutil
 import signal
+import time
 
 import psutil
 import pytest
@@ -55,6 +57,22 @@ def test_a_demo_that_is_interrupted_while_it_starts_clears_up(box, number):
     out, err = demo.communicate(timeout=90)
     assert (demo.returncode, err.strip()) == (130, "")
     assert "have ended" in out
+    assert leftovers(box) == []
+
+
+def test_a_demo_that_is_interrupted_before_its_up_has_done_anything_clears_up(box):
+    def up():
+        with contextlib.suppress(psutil.Error):
+            return next((one for one in psutil.Process(demo.pid).children() if "up" in one.cmdline()), None)
+
+    demo = box.spawn([REMUSTER, "demo"])
+    held = until(up)
+    held.suspend()
+    demo.send_signal(signal.SIGINT)
+    time.sleep(1)  # Room for a tear-down that does not wait for it to run ahead.
+    held.resume()
+    _, err = demo.communicate(timeout=90)
+    assert (demo.returncode, err.strip()) == (130, "")
     assert leftovers(box) == []
 
 

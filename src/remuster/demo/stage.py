@@ -130,6 +130,7 @@ class Stage:
 
     def clear(self) -> int:
         """Takes the fleet down and removes the folder. Returns how many processes were seen to end."""
+        _await_commands(30)
         seen = set(self._processes())
         refusal = None
         if (self.root / "state").exists():
@@ -172,6 +173,14 @@ class Stage:
             if argv[1 : len(own) + 1] == own or (lineage.keeper_home(argv) or "").startswith(f"{self.root}/"):
                 roots.append(row.proc)
         return Family(table).tree(roots)
+
+
+def _await_commands(patience: float) -> None:
+    """An interrupt leaves the command that was under way running, and an `up` must not land after the `down`."""
+    deadline = time.monotonic() + patience
+    commands = [row.proc for row in processes.table() if row.parent == os.getpid()]
+    while any(map(processes.alive, commands)) and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def _pids(procs: set[Proc]) -> str:
