@@ -202,6 +202,8 @@ def test_twenty_commands_at_once_lose_nothing_when_some_are_killed(box):
     until(lambda: any(process.poll() is not None for process in running), 90)
     for process in running[10:13]:
         process.kill()
-    assert [process.wait(90) for process in running[:10] + running[13:]] == [0] * 17
+    for process in running[:10] + running[13:]:
+        said, _ = process.communicate(timeout=90)
+        assert process.returncode == 0, said
     assert set(map(str, range(10))) <= set(texts(box.json("mail", "api")))
     assert len(box.events("started")) == 1

@@ -44,26 +44,20 @@ def _migrate(connection: sqlite3.Connection, version: int) -> None:
 
 def open_to_read(path: Path) -> sqlite3.Connection:
     """A database that does not exist reads as an empty one, and an older one as it would be after migration."""
-    version = 0
     try:
-        if path.exists():
-            connection = _connect(path, "mode=ro")
-            try:
-                version = _version(connection, path)
-                if version == len(STEPS):
-                    return connection
-            except BaseException:
-                connection.close()
-                raise
-        copy = sqlite3.connect(":memory:", isolation_level=None)
-        if path.exists():
-            with contextlib.closing(connection):
-                connection.backup(copy)
+        with contextlib.ExitStack() as stack:
+            stored = stack.enter_context(contextlib.closing(_connect(path, "mode=ro"))) if path.exists() else None
+            if stored and _version(stored, path) == len(STEPS):
+                stack.pop_all()
+                return stored
+            copy = sqlite3.connect(":memory:", isolation_level=None)
+            if stored:
+                stored.backup(copy)
     except sqlite3.Error as error:
         if is_corruption(error):
             raise Corrupt(str(error)) from None
         raise Refusal("database", f"cannot read {path}: {error}") from None
-    _migrate(copy, version)
+    _migrate(copy, _version(copy, path))  # The copy's own: a supervisor may have migrated the file meanwhile.
     return copy
 
 
