@@ -1,4 +1,4 @@
-"""A command reads the database while the first supervisor is making it."""
+"""The database opens however far the first supervisor has got with making it."""
 
 import contextlib
 import itertools
@@ -42,3 +42,9 @@ def test_a_database_made_at_any_point_of_a_read_opens_whole(tmp_path, empty_file
         if not read_interrupted(path, at):
             break
     assert at > 5
+
+
+def test_making_a_database_writes_no_rollback_journal_that_a_kill_could_leave(tmp_path):
+    (tmp_path / "state.db-journal").symlink_to(tmp_path / "no such directory/journal")
+    with contextlib.closing(database.open_to_write(tmp_path / "state.db")) as db:
+        assert db.execute("PRAGMA journal_mode").fetchone() == ("wal",)

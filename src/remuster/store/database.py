@@ -79,6 +79,9 @@ def open_to_write(path: Path) -> sqlite3.Connection:
         check(trial)
     os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
     connection = _connect(path, "mode=rw")
+    if connection.execute("PRAGMA page_count").fetchone()[0] == 0:
+        # The switch below would write a rollback journal, and one that a kill leaves behind fails every read-only open.
+        connection.execute("PRAGMA journal_mode = MEMORY")
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone stops short of the disk.
