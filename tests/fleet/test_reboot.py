@@ -136,7 +136,7 @@ def test_an_exit_while_the_system_says_that_it_is_stopping_is_a_shutdown(machine
 
 # A user manager with one unit. Like systemd's, `restart` ends the main process alone only if the unit says so.
 SYSTEMCTL = """
-import os, pathlib, shlex, signal, subprocess, sys
+import contextlib, os, pathlib, shlex, signal, subprocess, sys, time
 import psutil
 
 home = pathlib.Path.home()
@@ -155,8 +155,9 @@ if verb in ("start", "restart"):
     if main and verb == "restart":
         assert ["KillMode", "process\\n"] in unit
         main.send_signal(signal.SIGTERM)
-        while main.is_running() and main.status() != psutil.STATUS_ZOMBIE:
-            pass
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while main.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.01)
     if not main or verb == "restart":
         env = dict(shlex.split(value)[0].split("=", 1) for key, value in unit if key == "Environment")
         env |= {name: os.environ[name] for name in ("HOME", "TMUX_TMPDIR")}
