@@ -37,7 +37,8 @@ def _version(connection: sqlite3.Connection, path: Path) -> int:
     return version
 
 
-def _migrate(connection: sqlite3.Connection, version: int) -> None:
+def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+    version = _version(connection, path)
     for number, step in enumerate(STEPS[version:], version + 1):
         connection.executescript(f"BEGIN; {step}; PRAGMA user_version = {number}; COMMIT;")
 
@@ -57,7 +58,7 @@ def open_to_read(path: Path) -> sqlite3.Connection:
         if is_corruption(error):
             raise Corrupt(str(error)) from None
         raise Refusal("database", f"cannot read {path}: {error}") from None
-    _migrate(copy, _version(copy, path))  # The copy's own: a supervisor may have migrated the file meanwhile.
+    _migrate(copy, path)  # From the copy's own version: a supervisor may have migrated the file meanwhile.
     return copy
 
 
@@ -86,7 +87,7 @@ def open_to_write(path: Path) -> sqlite3.Connection:
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone stops short of the disk.
     connection.execute("PRAGMA cache_size = -256")  # KiB. The system caches the file too.
-    _migrate(connection, _version(connection, path))
+    _migrate(connection, path)
     return connection
 
 
