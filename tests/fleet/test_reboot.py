@@ -156,7 +156,7 @@ if verb in ("start", "restart"):
         assert ["KillMode", "process\\n"] in unit
         main.send_signal(signal.SIGTERM)
         with contextlib.suppress(psutil.NoSuchProcess):
-            while main.status() != psutil.STATUS_ZOMBIE:
+            while main.is_running() and main.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.01)
     if not main or verb == "restart":
         env = dict(shlex.split(value)[0].split("=", 1) for key, value in unit if key == "Environment")
