@@ -84,7 +84,7 @@ def left_by(config_dir: str, proc: Proc, inner_pid: int | None) -> LiveRecord | 
     if (record := of(config_dir, proc)) or inner_pid in (None, proc.pid):
         return record
     record = _by_pid(config_dir, inner_pid or 0)
-    return record if record and processes.identify(record.pid) is None else None
+    return record if record and processes.in_use(record.pid) is False else None
 
 
 def noted(notes: Path) -> tuple[int | None, str | None]:
@@ -150,4 +150,5 @@ def sessions(config_dir: str) -> list[Session]:
 
 
 def _may_be_claude(pid: int) -> bool:
-    return processes.identify(pid) is not None and any("claude" in word for word in processes.command_line(pid)[:2])
+    used = processes.in_use(pid)
+    return used is None or (used and any("claude" in word for word in processes.command_line(pid)[:2]))

@@ -66,7 +66,7 @@ class Stopper:
     async def processes_of(self, run: Run, *, alone: bool = False) -> list[Proc]:
         """A run's live processes but its keeper. `alone` is the keeper's word that it had none left."""
         roots = [proc for proc in (run.proc, *self._lineage.of(run.id)) if proc and proc != run.keeper]
-        if alone and not any(processes.alive(proc) for proc in roots):
+        if alone and all(processes.alive(proc) is False for proc in roots):
             return []
         family = await self._table()
         if run.keeper:

@@ -40,8 +40,18 @@ def alive(proc: Proc) -> bool | None:
     return row is not None and row.proc == proc
 
 
+def in_use(pid: int) -> bool | None:
+    """Whether a process of this user's may have this pid. None when it cannot be found out."""
+    try:
+        return info(pid) is not None
+    except PermissionError:  # Another user's hidden process.
+        return False
+    except OSError:
+        return None
+
+
 def identify(pid: int) -> Proc | None:
-    """The process that has this pid now."""
+    """The process that has this pid now. None also if it cannot be read, so None does not show that it has gone."""
     try:
         row = info(pid)
     except OSError:
